@@ -1,0 +1,1 @@
+"""Speed and accuracy beside the peers. Each module has `run(work) -> Iterator[Row]`."""

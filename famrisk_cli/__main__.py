@@ -1,0 +1,3 @@
+from famrisk_cli.cli.main import main
+
+main()

@@ -1,0 +1,119 @@
+"""The `famrisk` program: typer commands derived from the options classes."""
+
+import gc
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from famrisk_cli.api import OPTIONS, execute
+from famrisk_cli.cli.terminal import Terminal
+from famrisk_cli.errors import FamriskError
+from famrisk_cli.messages import Listener, listening
+from famrisk_cli.options.declare import Declared, declared, listed
+from famrisk_cli.version import __version__
+
+
+class Stopped(BaseException):
+    """A signal, raised so that unfinished outputs are cleared away."""
+
+
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    raise Stopped(number)
+
+
+def _parameter(field: Declared) -> inspect.Parameter:
+    kind: Any = field.alternatives[0]
+    default = inspect.Parameter.empty if field.required else field.default
+    metavar, help_text = field.option.metavar, field.option.help
+    if metavar is None and kind is str:
+        metavar = "FILE" if field.is_file else "NAMES" if field.repeatable else "NAME"
+    if field.repeatable:
+        kind = list[kind]
+        default = default if field.required else listed(default) or None
+        help_text += " Repeatable." if field.is_file else ""
+    flag = f"{field.flag}/--no-{field.flag[2:]}" if default is True else field.flag
+    option = typer.Option(
+        flag,
+        help=help_text,
+        metavar=metavar,
+        show_default=default is not None and default is not False,
+    )
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _callback(name: str, with_options: bool) -> Callable[..., None]:
+    def callback(**given: Any) -> None:
+        options = OPTIONS[name](**given)
+        with listening(Listener() if options.quiet else Terminal()):
+            execute(name, options)
+
+    parameters = [_parameter(field) for field in declared(OPTIONS[name])] if with_options else []
+    callback.__dict__["__signature__"] = inspect.Signature(parameters)
+    callback.__annotations__ = {each.name: each.annotation for each in parameters}
+    return callback
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"famrisk {__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Calibrated disease risk from genotypes and family history."""
+
+
+def build_app(chosen: str | None) -> typer.Typer:
+    """The program, with options on the chosen command alone: building them all slows start-up."""
+    app = typer.Typer(
+        callback=_program,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name, options_class in OPTIONS.items():
+        app.command(name, help=inspect.getdoc(options_class))(_callback(name, name == chosen))
+    return app
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(code)
+
+
+def main() -> None:
+    # Runs hold BLAS to one thread; saying so before it loads saves starting the others.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # The default thresholds make imports spend a tenth of their time looking for cycles.
+    gc.set_threshold(100_000)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _stop)
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="famrisk")
+    except FamriskError as error:
+        _fail(str(error), error.exit_code)
+    except MemoryError:
+        _fail("Out of memory; nothing was written. Give the job more, or lower --memory.", 1)
+    except Stopped as stop:
+        name = signal.Signals(stop.args[0]).name
+        _fail(
+            f"Stopped by {name}; no unfinished output was kept. Run the same command again.",
+            128 + stop.args[0],
+        )
+    finally:
+        gc.freeze()

@@ -1,0 +1,114 @@
+"""People, and the one rule by which two lists of them are joined."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import (
+    Flags,
+    Integers,
+    Text,
+    join_text,
+    positions,
+    take,
+    to_numpy,
+    whole,
+    word,
+)
+from famrisk_cli.errors import InputError
+from famrisk_cli.messages import some
+
+NO_FAMILY = "0"
+UNKNOWN_SEX, MALE, FEMALE = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """IDs as strings. `fid` is None where the source has none; `source` names it in messages."""
+
+    fid: Text | None
+    iid: Text
+    source: str
+
+    @staticmethod
+    def of(fid: Text | None, iid: Text, source: str) -> "Samples":
+        """People from a file. An FID that is 0 throughout is PLINK's way of giving none."""
+        if fid is not None:
+            fid = whole(pc.coalesce(fid, word(NO_FAMILY)))
+            if pc.all(pc.equal(fid, word(NO_FAMILY))).as_py():
+                fid = None
+        return Samples(fid, whole(iid), source)
+
+    def __len__(self) -> int:
+        return len(self.iid)
+
+    def take(self, index: Integers | Flags | slice) -> "Samples":
+        fid = None if self.fid is None else take(self.fid, index)
+        return Samples(fid, take(self.iid, index), self.source)
+
+    @cached_property
+    def _full_ids(self) -> Text:
+        return self.iid if self.fid is None else join_text(self.fid, self.iid, separator="\t")
+
+    def labels(self, index: Integers | Flags | slice = slice(3)) -> list[str]:
+        """Some people's IDs, for a message."""
+        return [label.replace("\t", " ") for label in take(self._full_ids, index).to_pylist()]
+
+    def columns(self) -> dict[str, Text]:
+        """The first two columns of an output table."""
+        fid = pa.repeat(word(NO_FAMILY), len(self)) if self.fid is None else self.fid
+        return {"FID": fid, "IID": self.iid}
+
+    def repeated(self) -> Flags:
+        """Who repeats an earlier row."""
+        if len(pc.unique(self.iid)) == len(self):
+            return np.zeros(len(self), bool)
+        return positions(self._full_ids, self._full_ids) != np.arange(len(self))
+
+    def require_unique(self, advice: str = "Give each person one row.") -> "Samples":
+        if (repeated := self.repeated()).any():
+            raise InputError(
+                f"{self.source} has duplicate IDs: {some(self.labels(repeated))}. {advice}"
+            )
+        return self
+
+    def rows_in(self, other: "Samples") -> Integers:
+        """Each person's row in `other`, or -1: by FID and IID when both have them, else by IID."""
+        both = self.fid is not None and other.fid is not None
+        for side, rival in ((self, other), (other, self)):
+            if side.fid is not None and not both:
+                Samples(None, side.iid, side.source).require_unique(
+                    f"They differ only in FID, which {rival.source} lacks: add an FID column to it."
+                )
+        if self.iid.equals(other.iid) and (not both or self.fid == other.fid):
+            return np.arange(len(self))
+        if both:
+            return positions(self._full_ids, other._full_ids)
+        return positions(self.iid, other.iid)
+
+    def join(self, other: "Samples") -> Integers:
+        """As `rows_in`, and an error if the two have nobody in common."""
+        rows = self.rows_in(other)
+        if not (rows >= 0).any():
+            raise InputError(
+                f"{self.source} and {other.source} have no IDs in common. The first has "
+                f"{some(self.labels())}; the second has {some(other.labels())}. IDs are compared as "
+                "text, by FID and IID when both files have them: make them agree."
+            )
+        return rows
+
+    def order(self) -> Integers:
+        """The rows sorted by ID. Random choices are made in this order, so row order is moot."""
+        return to_numpy(pc.sort_indices(self._full_ids)).astype(np.int64)
+
+    def families(self) -> Integers:
+        """A number per family, from 0. An FID that is 0, or the same for everyone, is no family."""
+        alone = np.arange(len(self))
+        if self.fid is None or len(pc.unique(self.fid)) == 1:
+            return alone
+        unrelated = to_numpy(pc.equal(self.fid, word(NO_FAMILY)))
+        first_member = np.where(unrelated, alone, positions(self.fid, self.fid))
+        return (np.cumsum(first_member == alone) - 1)[first_member]

@@ -1,0 +1,57 @@
+"""Outcomes and covariates, one value per person. NaN is unknown."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+
+
+def aligned(values: Floats, rows: Integers) -> Floats:
+    """`values[rows]`, with NaN where a row is -1."""
+    picked = values[rows].astype(np.float64, copy=False)
+    picked[rows < 0] = np.nan
+    return picked
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A disease (`binary`: 1 is a case, 0 a control) or a quantitative trait."""
+
+    name: str
+    values: Floats
+    binary: bool
+
+    def take(self, rows: Integers) -> "Outcome":
+        return replace(self, values=aligned(self.values, rows))
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """How a column becomes numbers: as it is, or one indicator per level after the first."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels[1:]] if self.levels else [self.name]
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """`values` is people x terms. A model stores `columns` to read new people the same way."""
+
+    columns: tuple[Covariate, ...]
+    values: Floats
+
+    @staticmethod
+    def none(people: int) -> "Covariates":
+        return Covariates((), np.empty((people, 0)))
+
+    @property
+    def terms(self) -> list[str]:
+        return [term for column in self.columns for term in column.terms]
+
+    def take(self, rows: Integers) -> "Covariates":
+        return replace(self, values=aligned(self.values, rows))

@@ -1,0 +1,90 @@
+"""Variants: where they are, what they are called, and which allele is counted."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from famrisk_cli.data.arrays import Flags, Integers, Text, factorize, join_text, take, to_arrow
+
+UNPLACED, X, Y, PSEUDO_AUTOSOMAL, MITOCHONDRIAL = 0, 23, 24, 25, 26
+NAMED_CHROMOSOMES = {"X": X, "Y": Y, "XY": PSEUDO_AUTOSOMAL, "MT": MITOCHONDRIAL}
+SYNONYMS = {"PAR1": "XY", "PAR2": "XY", "M": "MT"}
+FIRST_CONTIG = 1 << 29
+
+
+def chromosome_code(name: str) -> int:
+    """PLINK's number for `chr1`, `01`, `X` or `MT`; any other contig gets a hash of its name."""
+    bare = name.strip().upper().removeprefix("CHR").removesuffix(".0")
+    if bare.isdecimal() and len(bare) < 9:
+        return int(bare)
+    named = NAMED_CHROMOSOMES.get(SYNONYMS.get(bare, bare))
+    return named or FIRST_CONTIG + zlib.crc32(bare.encode()) % FIRST_CONTIG
+
+
+def chromosome_codes(names: Text) -> Integers:
+    index, distinct = factorize(names)
+    return np.array([*map(chromosome_code, distinct), UNPLACED], np.int32)[index]
+
+
+def chromosome_name(code: int) -> str:
+    names = {number: name for name, number in NAMED_CHROMOSOMES.items()}
+    return names.get(code, str(code) if code < FIRST_CONTIG else "other contigs")
+
+
+@dataclass(frozen=True, eq=False)
+class Variants:
+    """Genotypes count copies of `allele`. A multi-allelic site is one variant per ALT allele.
+
+    `chrom` is a `chromosome_code` and `chrom_name` is as the file spells it. `id` may hold nulls.
+    """
+
+    id: Text
+    chrom_name: Text
+    chrom: Integers
+    pos: Integers
+    allele: Text
+    other_allele: Text
+
+    @staticmethod
+    def of(id: Text, chrom_name: Text, pos: Integers, allele: Text, other: Text) -> "Variants":
+        return Variants(id, chrom_name, chromosome_codes(chrom_name), pos, allele, other)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Variants"]) -> "Variants":
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Variants(
+            *(
+                np.concatenate(each) if isinstance(each[0], np.ndarray) else pa.concat_arrays(each)
+                for each in columns
+            )
+        )
+
+    def __len__(self) -> int:
+        return len(self.pos)
+
+    def take(self, index: Integers | Flags | slice) -> "Variants":
+        return Variants(
+            *(
+                column[index] if isinstance(column, np.ndarray) else take(column, index)
+                for column in vars(self).values()
+            )
+        )
+
+    def columns(self) -> dict[str, Text]:
+        """The leading columns of a table with a row per variant, named as in a weights table."""
+        return {
+            "variant_id": self.id,
+            "chrom": self.chrom_name,
+            "pos": to_arrow(self.pos),
+            "effect_allele": self.allele,
+            "other_allele": self.other_allele,
+        }
+
+    def labels(self, index: Integers | Flags | slice = slice(3)) -> list[str]:
+        """Some variants, for a message."""
+        return join_text(*self.take(index).columns().values(), separator=":").to_pylist()

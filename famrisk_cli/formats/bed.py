@@ -1,0 +1,149 @@
+"""PLINK 1 filesets, with the `.bed` mapped into memory."""
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Integers
+from famrisk_cli.data.samples import UNKNOWN_SEX, Samples
+from famrisk_cli.data.variants import Variants
+from famrisk_cli.errors import InputError
+from famrisk_cli.formats import delimited
+from famrisk_cli.formats.people import FAM_COLUMNS, read_sex, samples_of
+from famrisk_cli.formats.tables import Table, table_at
+from famrisk_cli.genotypes.matrix import MOST_CHUNK_VARIANTS
+from famrisk_cli.genotypes.packed import PackedBlock
+from famrisk_cli.kernels.products import GROUP, SLACK
+
+MAGIC = b"\x6c\x1b\x01"
+BIM_COLUMNS = ("chrom", "variant_id", "centimorgans", "pos", "allele_1", "allele_2")
+# Past this many bytes between wanted rows, reading ahead fetches mostly unwanted ones.
+SPARSE_GAP = 256 << 10
+
+
+def _read_plink_table(path: Path, names: tuple[str, ...], unused: tuple[str, ...]) -> Table:
+    data = delimited.read_bytes(path)
+    layout = delimited.headerless(path, data, ("\t", delimited.BLANKS))
+    if len(layout.names) < len(names):
+        raise InputError(
+            f"{path} has {len(layout.names)} columns, where PLINK writes {len(names)} "
+            f"({', '.join(names)}). Write the fileset again with plink2 --make-bed."
+        )
+    layout.names[: len(names)] = names
+    wanted = {delimited.plain_name(name) for name in names if name not in unused}
+    return table_at(path, data, layout, wanted.__contains__, quoted=False)
+
+
+def read_positions(table: Table, name: str) -> Integers:
+    """Base-pair positions; 0 where there is none."""
+    values = np.nan_to_num(table.numbers(name))
+    if (wrong := (values != np.rint(values)) | (np.abs(values) >= 2**31)).any():
+        table.fail(name, wrong, "is not a position. Write a whole number below 2^31.")
+    return values.astype(np.int32)
+
+
+def read_bim(path: Path) -> Variants:
+    table = _read_plink_table(path, BIM_COLUMNS, unused=("centimorgans",))
+    ids, chrom, first, second = map(table.text, ("variant_id", "chrom", "allele_1", "allele_2"))
+    return Variants.of(ids, chrom, read_positions(table, "pos"), first, second)
+
+
+def read_fam(path: Path) -> tuple[Samples, Integers]:
+    table = _read_plink_table(path, FAM_COLUMNS, unused=("father_id", "mother_id", "status"))
+    try:
+        sex = read_sex(table, "sex")
+    except InputError:
+        # PLINK allows any code for unknown, and sex matters only on X, which then asks for it.
+        sex = np.full(len(table), UNKNOWN_SEX, np.int8)
+    return samples_of(table).require_unique(), sex
+
+
+@dataclass(frozen=True, eq=False)
+class BedSource:
+    path: Path
+    samples: Samples
+    sex: Integers
+    variants: Variants
+    has_dosages = False
+
+    @property
+    def row_bytes(self) -> int:
+        return -(-len(self.samples) // 4)
+
+    def chunks(self, rows: Integers, size: int) -> list[slice]:
+        """A chunk spans at most `size` bytes of the file, since pages near a row are mapped too."""
+        reach = max(GROUP, size // self.row_bytes // GROUP * GROUP)
+        chunks, start = [], 0
+        while start < len(rows):
+            stop = min(int(np.searchsorted(rows, rows[start] + reach)), start + MOST_CHUNK_VARIANTS)
+            chunks.append(slice(start, stop))
+            start = stop
+        return chunks
+
+    @contextmanager
+    def read(self, rows: Integers) -> Iterator[PackedBlock]:
+        """Each chunk has its own map, which goes with the block, so resident memory stays flat."""
+        offsets = len(MAGIC) + rows * self.row_bytes
+        start = int(offsets[0]) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
+        wanted = int(offsets[-1]) + self.row_bytes + SLACK - start
+        length = min(wanted, len(MAGIC) + len(self.variants) * self.row_bytes - start)
+        try:
+            with self.path.open("rb") as file:
+                mapped = mmap.mmap(file.fileno(), length, prot=mmap.PROT_READ, offset=start)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot read {self.path}: {error}. Was it changed just now?"
+            ) from None
+        offsets -= start
+        if length > len(rows) * (self.row_bytes + SPARSE_GAP) or len(rows) == 1:
+            mapped.madvise(mmap.MADV_RANDOM)
+            for offset in offsets.tolist():
+                page = offset - offset % mmap.PAGESIZE
+                mapped.madvise(mmap.MADV_WILLNEED, page, offset + self.row_bytes - page)
+        block = PackedBlock(np.frombuffer(mapped, np.uint8), offsets, len(self.samples))
+        # At the end of the file there is no slack for the kernels to read.
+        yield block if length == wanted else PackedBlock.of(block.to_bytes(), block.people)
+
+
+def _check_bed(source: BedSource) -> None:
+    path, people, variants = source.path, len(source.samples), len(source.variants)
+    try:
+        with path.open("rb") as file:
+            magic, size = file.read(len(MAGIC)), os.fstat(file.fileno()).st_size
+            expected = len(MAGIC) + variants * source.row_bytes
+            ends = [
+                os.pread(file.fileno(), 1, len(MAGIC) + (row + 1) * source.row_bytes - 1)
+                for row in range(0, variants, max(1, variants // 32))
+                if size == expected and people % 4
+            ]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the prefix.") from None
+    if magic != MAGIC:
+        cause = "is sample-major" if magic == MAGIC[:2] + b"\0" else "is not a PLINK .bed file"
+        raise InputError(f"{path} {cause}. Write it variant-major with plink --make-bed.")
+    if size != expected:
+        raise InputError(
+            f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the {variants:,} "
+            f"variants of its .bim need {expected:,}. Either the .bed is truncated, or the .fam or "
+            ".bim has the wrong length. Copy the three files again from one fileset."
+        )
+    # A .fam short by up to three people leaves the size right, and their calls in the padding.
+    # Writers pad with one constant, usually zero.
+    if len({end[0] >> 2 * (people % 4) for end in ends}) > 1:
+        raise InputError(
+            f"{path} has calls for more than the {people:,} people of its .fam, so the .fam has the "
+            "wrong length. Copy the three files again from one fileset."
+        )
+
+
+def open_bed(prefix: str) -> BedSource:
+    prefix = prefix.removesuffix(".bed") if not os.path.exists(f"{prefix}.bed") else prefix
+    samples, sex = read_fam(Path(f"{prefix}.fam"))
+    source = BedSource(Path(f"{prefix}.bed"), samples, sex, read_bim(Path(f"{prefix}.bim")))
+    _check_bed(source)
+    return source

@@ -1,0 +1,170 @@
+"""Output files, which appear whole or not at all."""
+
+import errno
+import fcntl
+import filecmp
+import os
+import shutil
+import signal
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import join_text, text, text_bytes, to_arrow, whole, word
+from famrisk_cli.errors import UsageError
+from famrisk_cli.options.declare import File
+from famrisk_cli.resources import budget, parallel_map, spans
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CELLS_PER_PIECE = 200_000
+TEXT_COLUMNS = ("FID", "IID", "variant_id", "chrom", "effect_allele", "other_allele", "group")
+
+Columns = Mapping[str, Any]
+
+
+def _arrow_column(values: Any) -> Any:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    return to_arrow(values if isinstance(values, np.ndarray) else np.array(values))
+
+
+def arrow_table(columns: Columns) -> Any:
+    """A table of Arrow arrays, NumPy arrays, or lists of numbers or of strings."""
+    return pa.table({name: _arrow_column(values) for name, values in columns.items()})
+
+
+def _quoted(cells: Any) -> Any:
+    """The cells, in quotation marks where a tab, line end or quotation mark would split them."""
+    if not pa.types.is_string(cells.type):
+        return cells
+    offsets, characters = text_bytes(cells)
+    used = characters[offsets[0] : offsets[-1]]
+    if not ((used < ord(" ")) | (used == ord('"'))).any():
+        return cells
+    wrapped = join_text(word(""), pc.replace_substring(cells, '"', '""'), word(""), separator='"')
+    return pc.if_else(pc.match_substring_regex(cells, '[\t\r\n"]'), wrapped, cells)
+
+
+def _tsv_lines(columns: list[Any]) -> memoryview:
+    rows = join_text(*(_quoted(whole(column)) for column in columns), separator="\t")
+    offsets, characters = text_bytes(join_text(rows, word(""), separator="\n"))
+    return characters[: offsets[-1]].data
+
+
+def write_tsv_rows(file: BinaryIO, table: Any) -> None:
+    """Append an Arrow table's rows. Numbers take the fewest digits that read back exactly."""
+    pieces = spans(table.num_rows, max(1, CELLS_PER_PIECE // table.num_columns))
+    for batch in spans(len(pieces), 2 * budget().threads):
+        file.writelines(parallel_map(lambda rows: _tsv_lines(table[rows].columns), pieces[batch]))
+
+
+def write_table(path: Path, columns: Columns) -> None:
+    table = arrow_table(columns)
+    if path.suffix == ".parquet":
+        import pyarrow.parquet
+
+        pyarrow.parquet.write_table(table, path, use_dictionary=False)
+        return
+    with path.open("wb") as file:
+        file.write(_tsv_lines([text([name]) for name in table.column_names]))
+        write_tsv_rows(file, table)
+
+
+def read_output(path: Path) -> "pd.DataFrame":
+    import pandas as pd
+
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)
+    return pd.read_csv(
+        path,
+        sep="\t",
+        dtype=dict.fromkeys(TEXT_COLUMNS, str),
+        keep_default_na=False,
+        na_values="NA",
+        float_precision="round_trip",
+    )
+
+
+def sibling(output: File, suffix: str) -> Path:
+    """`PREFIX.suffix`, given another output of the same run, such as `PREFIX.scores.tsv`."""
+    path = Path(os.fspath(output).removesuffix(".gz"))
+    return path.with_name(f"{path.name.rsplit('.', 2)[0]}.{suffix}")
+
+
+class Outputs:
+    """Files are written in a hidden folder beside `prefix` and renamed once all are complete."""
+
+    def __init__(self, prefix: Path) -> None:
+        self.prefix = prefix
+        self.workspace = prefix.with_name(f".{prefix.name}.famrisk")
+        self.published: dict[str, Path] = {}
+        self._staging = self.workspace / "outputs"
+        self._staged: dict[str, Path] = {}
+
+    def path(self, suffix: str) -> Path:
+        """Where to write what will become `PREFIX.suffix`."""
+        return self._staged.setdefault(suffix, self._staging / self.final_path(suffix).name)
+
+    def final_path(self, suffix: str) -> Path:
+        return self.prefix.with_name(f"{self.prefix.name}.{suffix}")
+
+    def _lock(self) -> BinaryIO:
+        path = self.workspace / "lock"
+        while True:
+            self.workspace.mkdir(parents=True, exist_ok=True)
+            # A run that is just finishing may remove the folder or the lock under us.
+            with suppress(FileNotFoundError):
+                lock = path.open("ab")
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    lock.close()
+                    raise UsageError(
+                        f"Another run is writing to --out {self.prefix}. Wait for it to end, or "
+                        "choose another prefix."
+                    ) from None
+                except OSError as error:
+                    # Lustre and NFS can be mounted without locks.
+                    if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                        raise
+                if os.path.samestat(os.fstat(lock.fileno()), path.stat()):
+                    return lock
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Keep other runs off this prefix, and clear away whatever is not published."""
+        with self._lock():
+            try:
+                shutil.rmtree(self._staging, ignore_errors=True)
+                self._staging.mkdir()
+                yield
+            finally:
+                shutil.rmtree(self._staging, ignore_errors=True)
+                (self.workspace / "lock").unlink()
+                # Still there if it holds a checkpoint.
+                with suppress(OSError):
+                    self.workspace.rmdir()
+
+    def publish(self, inputs: Collection[Path]) -> None:
+        final = {suffix: self.final_path(suffix) for suffix in self._staged}
+        protected = {path.resolve() for path in inputs}
+        for suffix, path in final.items():
+            replaces_input = path.resolve() in protected and path.is_file()
+            if path.is_dir() or (replaces_input and not filecmp.cmp(path, self._staged[suffix])):
+                raise UsageError(
+                    f"The output {path} would replace an input or a folder. Change --out."
+                )
+        held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT})
+        try:
+            for suffix, path in final.items():
+                self._staged[suffix].replace(path)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, held)
+        self.published = final

@@ -1,0 +1,214 @@
+"""Tables with a row per person: IDs, outcomes, yes/no answers, sex and covariates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import Floats, Integers, factorize, to_numpy
+from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
+from famrisk_cli.data.traits import Covariate, Covariates, Outcome
+from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.formats.tables import Table, read_table
+from famrisk_cli.messages import note, some
+from famrisk_cli.options.declare import File
+from famrisk_cli.resources import parallel_map
+
+IID_NAMES = (
+    "IID",
+    "eid",
+    "f.eid",
+    "n_eid",
+    "person_id",
+    "sample_id",
+    "participant_id",
+    "ID_2",
+    "ID",
+)
+FID_NAMES = ("FID", "famid", "family_id", "ID_1")
+FAM_COLUMNS = ("FID", "IID", "father_id", "mother_id", "sex", "status")
+PLINK_MISSING = -9
+MOST_LEVELS = 200
+
+YES_NO = {
+    **dict.fromkeys(("yes", "y", "true", "t", "case", "affected"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f", "control", "unaffected"), 0.0),
+    **dict.fromkeys(
+        ("unknown", "?", "-", "missing", "don't know", "do not know", "prefer not to answer"),
+        np.nan,
+    ),
+}
+SEXES = {"m": MALE, "male": MALE, "f": FEMALE, "female": FEMALE, "unknown": np.nan, "u": np.nan}
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """A table and who its rows are."""
+
+    table: Table
+    samples: Samples
+
+    @property
+    def value_columns(self) -> list[str]:
+        """The named columns other than the IDs."""
+        ids = {self.table.find(*IID_NAMES), self.table.find(*FID_NAMES), ""}
+        return [name for name in self.table.names if name not in ids]
+
+
+def samples_of(table: Table) -> Samples:
+    """The table's IDs, which may repeat."""
+    iid_name, fid_name = table.require(*IID_NAMES), table.find(*FID_NAMES)
+    iid = table.text(iid_name)
+    if iid.null_count:
+        table.fail(iid_name, to_numpy(pc.is_null(iid)), "is no ID. Fill it in or remove the row.")
+    return Samples.of(table.text(fid_name) if fid_name else None, iid, str(table.path))
+
+
+def read_people(file: File) -> People:
+    """A table with one row per person. A `.fam` needs no header."""
+    is_fam = str(file).lower().endswith(".fam")
+    table = read_table(
+        file,
+        IID_NAMES,
+        name_headerless=lambda row: FAM_COLUMNS if is_fam and len(row) > 5 else None,
+    )
+    note(f"Read {len(table):,} people from {table.path}.")
+    return People(table, samples_of(table).require_unique())
+
+
+def read_id_list(file: File) -> Samples:
+    """The people of `--keep` or `--remove`: with no header, FID and IID, or IID alone."""
+    table = read_table(
+        file, IID_NAMES, name_headerless=lambda row: ["FID", "IID"] if len(row) > 1 else ["IID"]
+    )
+    samples = samples_of(table)
+    return samples.take(~samples.repeated())
+
+
+def coded_numbers(table: Table, name: str, words: Mapping[str, float], advice: str) -> Floats:
+    """A column of numbers, or of words that stand for numbers, with PLINK's -9 as unknown."""
+    values = table.plain_numbers(name)
+    if values is None:
+        codes, cells = factorize(pc.utf8_lower(table.text(name)))
+        if words.keys().isdisjoint(cells) and table.number_like(name).any():
+            values = table.numbers(name)
+        else:
+            known = {**words, "0": 0.0, "1": 1.0, "2": 2.0, "-9": np.nan}
+            strange = [code for code, cell in enumerate(cells) if cell not in known]
+            if strange:
+                table.fail(name, codes == strange[0], f"is not understood. {advice}")
+            values = np.array([*(known[cell] for cell in cells), np.nan])[codes]
+    marked = values == PLINK_MISSING
+    # Among other values that low, -9 is a measurement.
+    if marked.any() and not (values[~marked] <= PLINK_MISSING + 1).any():
+        note(f"{name}: -9 is read as unknown ({marked.sum():,} people).")
+        return np.where(marked, np.nan, values)
+    return values
+
+
+def read_outcome(table: Table, name: str, coding: str | None = None) -> Outcome:
+    """A disease coded 0/1, 1/2 or yes/no, or else a quantitative trait."""
+    name = table.require(name)
+    advice = "Write a number, yes or no, or NA if it is unknown."
+    values = coded_numbers(table, name, YES_NO, advice)
+    seen = {code for code in (0, 1, 2) if (values == code).any()}
+    others = ~(np.isnan(values) | (values == 0) | (values == 1) | (values == 2))
+    if coding in ("01", "12") and others.any():
+        table.fail(name, others, f"does not fit --coding {coding}. Write NA if it is unknown.")
+    if coding is None and others.any() and seen and len(np.unique(values[others])) <= 3:
+        # A few stray codes must not turn a disease into a quantitative trait.
+        is_stray = values[others].max() < 0 or others.sum() < 0.05 * len(values)
+        if is_stray or np.abs(values[others]).min() > 5:
+            table.fail(
+                name,
+                others,
+                "stands among 0/1/2 codes. Write NA if it means unknown, or give --coding "
+                "quantitative if it is a measurement.",
+            )
+    if coding == "quantitative" or others.any():
+        note(f"{name}: quantitative, {np.isfinite(values).sum():,} known values.")
+        return Outcome(name, values, binary=False)
+    if coding is None and {0, 2} <= seen:
+        raise InputError(
+            f"{table.path}, column {name}, has both 0 and 2, so its coding is ambiguous. For an "
+            "outcome give --coding 12 (1 control, 2 case, 0 unknown), --coding 01 (0 control, 1 "
+            "case, 2 unknown) or --coding quantitative; recode any other column to 0, 1 and NA."
+        )
+    control = 1 if coding == "12" or (coding is None and 2 in seen) else 0
+    status = np.select([values == control, values == control + 1], [0.0, 1.0], np.nan)
+    note(
+        f"{name}: coded {control}/{control + 1}; {(status == 1).sum():,} affected, "
+        f"{(status == 0).sum():,} unaffected, {np.isnan(status).sum():,} unknown."
+    )
+    return Outcome(name, status, binary=True)
+
+
+def read_outcomes(people: People, names: Sequence[str], coding: str | None) -> list[Outcome]:
+    """The named outcomes; with no name, `status` or the table's only column."""
+    if not names:
+        columns = people.value_columns
+        default = people.table.find("status") or (columns[0] if len(columns) == 1 else None)
+        if default is None:
+            raise UsageError(
+                f"{people.table.path} has the columns {some(columns, 30)}. Name the outcome with "
+                "--pheno-col."
+            )
+        names = [default]
+    return [read_outcome(people.table, name, coding) for name in names]
+
+
+def read_sex(table: Table, name: str) -> Integers:
+    """MALE, FEMALE or UNKNOWN_SEX, from words or PLINK's codes (1 male, 2 female, 0 unknown)."""
+    advice = "Write 1 or M for male, 2 or F for female, and NA if it is unknown."
+    values = np.nan_to_num(coded_numbers(table, name, SEXES, advice), nan=UNKNOWN_SEX)
+    if (strange := ~np.isin(values, (UNKNOWN_SEX, MALE, FEMALE))).any():
+        table.fail(name, strange, f"is not a sex. {advice}")
+    return values.astype(np.int8)
+
+
+def _describe(table: Table, name: str) -> Covariate:
+    if table.plain_numbers(name) is not None:
+        return Covariate(name)
+    cells = pc.utf8_lower(table.text(name))
+    # Mostly numbers: a stray word is an error to report, not a reason to make categories.
+    if 2 * table.number_like(name).sum() >= len(cells) - cells.null_count:
+        return Covariate(name)
+    levels = sorted(factorize(cells)[1])
+    measured = len(levels) > 20 and all(level.lstrip("-")[:1].isdigit() for level in levels)
+    if measured or len(levels) > MOST_LEVELS:
+        raise InputError(
+            f"{table.path}, column {name}, is text with {len(levels):,} different values "
+            f"({some(levels, 3)}). Write a measurement as a plain number; categories are limited "
+            f"to {MOST_LEVELS}."
+        )
+    return Covariate(name, tuple(levels))
+
+
+def _encode(table: Table, column: Covariate) -> list[Floats]:
+    if not column.levels:
+        return [coded_numbers(table, column.name, {}, "Write a number, or NA if it is unknown.")]
+    codes, cells = factorize(pc.utf8_lower(table.text(column.name)))
+    for code, cell in enumerate(cells):
+        if cell not in column.levels:
+            advice = f"The model knows {some(column.levels, 20)}: use one of those, or NA."
+            table.fail(column.name, codes == code, f"is a new category. {advice}")
+    return [
+        np.array([*(float(cell == level) for cell in cells), np.nan])[codes]
+        for level in column.levels[1:]
+    ]
+
+
+def read_covariates(table: Table, columns: Sequence[str | Covariate]) -> Covariates:
+    """Covariates by name, or as a model recorded them. Categories ignore case."""
+
+    def read(column: str | Covariate) -> tuple[Covariate, list[Floats]]:
+        if isinstance(column, Covariate):
+            return column, _encode(table, column)
+        described = _describe(table, table.require(column))
+        return described, _encode(table, described)
+
+    found = parallel_map(read, columns)
+    terms = [term for _, encoded in found for term in encoded]
+    values = np.array(terms, np.float64).reshape(len(terms), len(table)).T
+    return Covariates(tuple(column for column, _ in found), values)

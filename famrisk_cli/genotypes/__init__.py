@@ -1,0 +1,1 @@
+"""The genotype matrix, its streamer and the allele matcher."""

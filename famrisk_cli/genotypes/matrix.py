@@ -1,0 +1,200 @@
+"""The genotype matrix: people x variants over any number of files, streamed in chunks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.samples import Samples
+from famrisk_cli.data.variants import Variants
+from famrisk_cli.genotypes.coding import Moments
+from famrisk_cli.genotypes.dosages import DosageBlock
+from famrisk_cli.genotypes.packed import PackedBlock, Selection
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.source import Block, Source
+from famrisk_cli.resources import spans
+
+CHUNK_BYTES = 32 << 20
+MOST_CHUNK_VARIANTS = 16_384
+COUNTS_WITH_GAPS = np.array([2, np.nan, 1, 0], np.float32)
+
+
+def even_chunks(count: int, people: int, has_dosages: bool, size: int) -> list[slice]:
+    """`Source.chunks` for a source whose memory grows only with the rows that it reads."""
+    row_bytes = 4 * people if has_dosages else -(-people // 4)
+    return spans(count, min(MOST_CHUNK_VARIANTS, max(16, size // row_bytes // 16 * 16)))
+
+
+def moments_of(power_sums: Floats, people: int) -> Moments:
+    called, total, squares = power_sums.T
+    mean = total / np.maximum(called, 1)
+    deviations = squares - total * mean
+    return Moments(people, called, mean, np.where(deviations > 1e-12 * squares, deviations, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class HeldSource:
+    """A source that is one block in memory."""
+
+    samples: Samples
+    sex: Integers
+    variants: Variants
+    block: Block
+
+    @property
+    def has_dosages(self) -> bool:
+        return not isinstance(self.block, PackedBlock)
+
+    def chunks(self, rows: Integers, size: int) -> list[slice]:
+        return even_chunks(len(rows), len(self.samples), self.has_dosages, size)
+
+    def read(self, rows: Integers) -> AbstractContextManager[Block]:
+        is_run = rows[-1] - rows[0] + 1 == len(rows)
+        return nullcontext(self.block.take(slice(rows[0], rows[-1] + 1) if is_run else rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A source's share of a matrix: which of its rows, and where the matrix's people are in it."""
+
+    source: Source
+    rows: Integers
+    people: Integers
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        total = len(self.source.samples)
+        is_everyone = np.array_equal(self.people, np.arange(total))
+        return None if is_everyone else Selection(self.people, total)
+
+
+@dataclass(frozen=True, eq=False)
+class GenotypeMatrix:
+    """X[i, j] is `coding[j, code]`; every method that takes a coding makes one pass."""
+
+    parts: tuple[Part, ...]
+    samples: Samples
+    sex: Integers
+    chunk_bytes: int = CHUNK_BYTES
+
+    @staticmethod
+    def of(sources: Sequence[Source]) -> "GenotypeMatrix":
+        """The sources' variants in turn, for the people whom all have, in the first one's order."""
+        first = sources[0]
+        found = [first.samples.join(source.samples) for source in sources]
+        parts = tuple(
+            Part(source, np.arange(len(source.variants)), people)
+            for source, people in zip(sources, found, strict=True)
+        )
+        shared = np.all([people >= 0 for people in found], axis=0)
+        matrix = GenotypeMatrix(parts, first.samples, first.sex)
+        return matrix if shared.all() else matrix.select_people(shared)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.samples), sum(len(part.rows) for part in self.parts)
+
+    @cached_property
+    def variants(self) -> Variants:
+        return Variants.concatenate(
+            [
+                part.source.variants
+                if len(part.rows) == len(part.source.variants)
+                else part.source.variants.take(part.rows)
+                for part in self.parts
+            ]
+        )
+
+    @property
+    def has_dosages(self) -> bool:
+        return any(part.source.has_dosages for part in self.parts)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that `hold` takes."""
+        people, variants = self.shape
+        return variants * (4 * people if self.has_dosages else 8 * (people // 32 + 1))
+
+    def select_people(self, people: Integers | Flags) -> "GenotypeMatrix":
+        """These people, in this order. Ascending subsets are the quickest to stream."""
+        parts = tuple(replace(part, people=part.people[people]) for part in self.parts)
+        return replace(self, parts=parts, samples=self.samples.take(people), sex=self.sex[people])
+
+    def select_variants(self, variants: Integers | Flags | slice) -> "GenotypeMatrix":
+        """These variants, which keep their order in the files."""
+        chosen = np.zeros(self.shape[1], bool)
+        chosen[variants] = True
+        ends = np.cumsum([len(part.rows) for part in self.parts])
+        parts = [
+            replace(part, rows=part.rows[flags])
+            for part, flags in zip(self.parts, np.split(chosen, ends[:-1]), strict=True)
+        ]
+        return replace(self, parts=tuple([part for part in parts if len(part.rows)] or parts[:1]))
+
+    def blocks(self) -> Iterator[tuple[slice, Block]]:
+        """The streamer: each chunk's variants and its block, valid until the next is asked for."""
+        start = 0
+        for part in self.parts:
+            for chunk in part.source.chunks(part.rows, self.chunk_bytes):
+                with part.source.read(part.rows[chunk]) as block:
+                    variants = slice(start + chunk.start, start + chunk.stop)
+                    yield variants, block.select(part.selection) if part.selection else block
+            start += len(part.rows)
+
+    def block(self) -> Block:
+        """The whole matrix copied into one block of `nbytes`."""
+        people, count = self.shape
+        if self.has_dosages:
+            dosages = np.empty((count, people), np.float32)
+            for variants, block in self.blocks():
+                dosages[variants] = block.dense(np.tile(COUNTS_WITH_GAPS, (len(block), 1)))
+            return DosageBlock(dosages)
+        packed = PackedBlock.empty(count, people)
+        for variants, block in self.blocks():
+            assert isinstance(block, PackedBlock)
+            packed.rows[variants, : -(-people // 4)] = block.to_bytes()
+        return packed
+
+    def hold(self) -> "GenotypeMatrix":
+        """The same matrix in memory, for many passes."""
+        source = HeldSource(self.samples, self.sex, self.variants, self.block())
+        return replace(GenotypeMatrix.of([source]), chunk_bytes=self.chunk_bytes)
+
+    def counts(self) -> Integers:
+        """Variants x 4: people with each code."""
+        counts = np.empty((self.shape[1], 4), np.int64)
+        for variants, block in self.blocks():
+            counts[variants] = block.counts()
+        return counts
+
+    def moments(self) -> Moments:
+        sums = np.empty((self.shape[1], 3))
+        for variants, block in self.blocks():
+            sums[variants] = block.power_sums()
+        return moments_of(sums, len(self.samples))
+
+    def dense(self, coding: Floats) -> Floats:
+        """X itself, in the coding's precision."""
+        dense = np.empty(self.shape[::-1], coding.dtype)
+        for variants, block in self.blocks():
+            dense[variants] = block.dense(coding[variants])
+        return dense.T
+
+    def multiply(self, coding: Floats, weights: Floats) -> Floats:
+        """X W, in W's precision. W is a vector, or variants x columns."""
+        columns = weights[:, None] if weights.ndim == 1 else weights
+        sums = Panels.zeros(len(self.samples), columns.shape[1], weights.dtype)
+        for variants, block in self.blocks():
+            block.add_products(coding[variants, :, None] * columns[variants, None, :], sums)
+        return sums.matrix().reshape(len(self.samples), *weights.shape[1:])
+
+    def transposed_multiply(self, coding: Floats, residuals: Floats) -> Floats:
+        """X'R, in R's precision. R is a vector, or people x columns."""
+        panels = Panels.of(residuals.reshape(len(residuals), -1))
+        products = np.empty((self.shape[1], panels.columns), residuals.dtype)
+        for variants, block in self.blocks():
+            products[variants] = np.einsum("jc,jck->jk", coding[variants], block.code_sums(panels))
+        return products.reshape(self.shape[1], *residuals.shape[1:])

@@ -1,0 +1,193 @@
+"""Blocks of packed 2-bit calls, and the threads and tiles that the kernels run in."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Bytes, Floats, Integers
+from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
+from famrisk_cli.genotypes.panels import PEOPLE_MULTIPLE, Panels, aligned_zeros, round_up
+from famrisk_cli.kernels.calls import (
+    SQUEEZE_STEPS,
+    count_codes,
+    decode,
+    gather_people,
+    squeeze_people,
+)
+from famrisk_cli.kernels.jit import Lanes
+from famrisk_cli.kernels.products import GROUP, SLACK, TABLE_ROWS, add_code_sums, add_products
+from famrisk_cli.resources import parallel_map, spans, thread_spans
+
+# A tile's rows of the panel stay in the second-level cache.
+TILE_BYTES = 256 << 10
+MOST_TILE_PEOPLE = 16_384
+# Below this share of the people, picking them one by one beats squeezing whole words.
+SQUEEZE_SHARE = 1 / 10
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """People to take from a source of `total`, in order; -1 is someone with no calls there."""
+
+    index: Integers
+    total: int
+
+    @cached_property
+    def can_squeeze(self) -> bool:
+        ascending = self.index[0] >= 0 and bool((np.diff(self.index) > 0).all())
+        return ascending and len(self.index) > SQUEEZE_SHARE * self.total
+
+    @cached_property
+    def squeeze_plan(self) -> tuple[Integers, Integers]:
+        """The masks and bit counts of `squeeze_people`."""
+        kept = np.zeros(round_up(self.total, PEOPLE_MULTIPLE), bool)
+        kept[self.index] = True
+        kept = kept.reshape(-1, 32)
+        word, place = np.nonzero(kept)
+        distance = np.cumsum(~kept, axis=1)[word, place]
+        marks = np.zeros((1 + SQUEEZE_STEPS, *kept.shape), bool)
+        marks[0] = kept
+        for step in range(SQUEEZE_STEPS):
+            moves = distance & (1 << step)
+            marks[1 + step, word, place] = moves > 0
+            place = place - moves
+        masks = np.packbits(marks.repeat(2, axis=2), axis=2, bitorder="little").view(np.uint64)
+        return masks[:, :, 0], 2 * kept.sum(axis=1)
+
+    @cached_property
+    def gather_plan(self) -> tuple[Integers, Bytes]:
+        """The index padded to whole bytes, and the low bit of each absent person's call."""
+        index = np.pad(self.index, (0, -len(self.index) % 4))
+        absent = np.stack([index < 0, np.zeros(len(index), bool)], axis=1)
+        return np.maximum(index, 0).astype(np.uint32), np.packbits(absent, bitorder="little")
+
+
+def _tiles(people: slice, panels: Panels) -> list[slice]:
+    """Nearly equal tiles of whole strides."""
+    count = people.stop - people.start
+    most = min(MOST_TILE_PEOPLE, TILE_BYTES // (panels.lanes * panels.data.itemsize))
+    size = round_up(-(-count // -(-count // most)), PEOPLE_MULTIPLE)
+    return [
+        slice(people.start + tile.start, people.start + tile.stop) for tile in spans(count, size)
+    ]
+
+
+def _scratch(panels: Panels) -> tuple[Floats, Bytes, Lanes]:
+    tables = aligned_zeros((TABLE_ROWS, panels.lanes), panels.data.dtype)
+    index = np.empty(4 * min(MOST_TILE_PEOPLE, panels.data.shape[1]), np.uint8)
+    return tables, index, Lanes(panels.lanes)
+
+
+@dataclass(frozen=True, eq=False)
+class PackedBlock:
+    """Row j is the bytes from `calls[offsets[j]]`, as in a `.bed`; SLACK more must be readable."""
+
+    calls: Bytes
+    offsets: Integers
+    people: int
+
+    @staticmethod
+    def empty(variants: int, people: int) -> "PackedBlock":
+        """Room for rows, to be filled through `rows`."""
+        stride = 8 * (people // 32 + 1)
+        calls = aligned_zeros((variants * stride + SLACK,), np.uint8)
+        return PackedBlock(calls, np.arange(variants) * stride, people)
+
+    @staticmethod
+    def of(rows: Bytes, people: int) -> "PackedBlock":
+        """A copy of variants x bytes in `.bed` coding."""
+        block = PackedBlock.empty(len(rows), people)
+        block.rows[:, : rows.shape[1]] = rows
+        return block
+
+    @property
+    def rows(self) -> Bytes:
+        """Variants x bytes, writable, of a block as `empty` made it."""
+        return self.calls[:-SLACK].reshape(len(self), 8 * (self.people // 32 + 1))
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def take(self, variants: Integers | slice) -> "PackedBlock":
+        return replace(self, offsets=np.ascontiguousarray(self.offsets[variants]))
+
+    def to_bytes(self) -> Bytes:
+        """A copy of the rows as variants x bytes; bits past the last person are arbitrary."""
+        windows = np.lib.stride_tricks.sliding_window_view(self.calls, -(-self.people // 4))
+        return windows[self.offsets]
+
+    def select(self, people: Selection) -> "PackedBlock":
+        selected = PackedBlock.empty(len(self), len(people.index))
+
+        def repack(rows: slice) -> None:
+            offsets, packed = self.offsets[rows], selected.rows[rows]
+            if people.can_squeeze:
+                masks, bits = people.squeeze_plan
+                squeeze_people(self.calls, offsets, masks, bits, np.empty_like(bits), packed)
+                return
+            index, absent = people.gather_plan
+            gather_people(self.calls, offsets, index, packed)
+            if absent.any():
+                packed[:, : len(absent)] &= ~(3 * absent)
+                packed[:, : len(absent)] |= MISSING * absent
+
+        parallel_map(repack, thread_spans(len(self)))
+        return selected
+
+    def counts(self) -> Integers:
+        counts = np.empty((len(self), 4), np.int64)
+        parallel_map(
+            lambda rows: count_codes(self.calls, self.offsets[rows], self.people, counts[rows]),
+            thread_spans(len(self)),
+        )
+        return counts
+
+    def power_sums(self) -> Floats:
+        counts = self.counts().T
+        called = counts[TWO] + counts[ONE] + counts[ZERO]
+        sums = [called, 2 * counts[TWO] + counts[ONE], 4 * counts[TWO] + counts[ONE]]
+        return np.array(sums, np.float64).T
+
+    def dense(self, coding: Floats) -> Floats:
+        coding = np.ascontiguousarray(coding)
+        dense = np.empty((len(self), self.people), coding.dtype)
+
+        def fill(rows: slice) -> None:
+            pairs = np.empty((16, 2), coding.dtype)
+            decode(self.calls, self.offsets[rows], coding[rows], pairs, dense[rows])
+
+        parallel_map(fill, thread_spans(len(self)))
+        return dense
+
+    def add_products(self, values: Floats, sums: Panels) -> None:
+        panels, padded_people, lanes = sums.data.shape
+        padded = np.zeros((round_up(len(self), GROUP), 4, panels * lanes), sums.data.dtype)
+        padded[: len(self), :, : sums.columns] = values
+        by_panel = [np.ascontiguousarray(part) for part in np.split(padded, panels, axis=2)]
+
+        def add(people: slice) -> None:
+            scratch = _scratch(sums)
+            for tile in _tiles(people, sums):
+                for part, data in zip(by_panel, sums.data, strict=True):
+                    add_products(
+                        self.calls, self.offsets, part, tile.start // 4, data[tile], *scratch
+                    )
+
+        parallel_map(add, thread_spans(padded_people, PEOPLE_MULTIPLE))
+
+    def code_sums(self, residuals: Panels) -> Floats:
+        panels, padded_people, lanes = residuals.data.shape
+        residuals.data[:, self.people :] = 0
+        sums = np.zeros((panels, round_up(len(self), GROUP), 4, lanes), residuals.data.dtype)
+
+        def add(rows: slice) -> None:
+            scratch, offsets = _scratch(residuals), self.offsets[rows]
+            for tile in _tiles(slice(0, padded_people), residuals):
+                for part, data in zip(sums, residuals.data, strict=True):
+                    add_code_sums(
+                        self.calls, offsets, data[tile], tile.start // 4, part[rows], *scratch
+                    )
+
+        parallel_map(add, thread_spans(sums.shape[1], GROUP))
+        return np.concatenate(list(sums), axis=2)[: len(self), :, : residuals.columns]

@@ -1,0 +1,34 @@
+"""What a long computation needs to know of its job: its share of the work, and its saved state."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+State = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Part `index` of `count`, from 1."""
+
+    index: int = 1
+    count: int = 1
+
+    def span(self, total: int) -> slice:
+        """This shard's run of range(total); empty if there are more shards than items."""
+        return slice(total * (self.index - 1) // self.count, total * self.index // self.count)
+
+
+class Checkpoint:
+    """Named states (arrays and numbers) that outlive a killed run. This one keeps nothing."""
+
+    def load(self, name: str) -> State | None:
+        """What an interrupted run of the same command, on the same inputs, last saved."""
+        return None
+
+    def save(self, name: str, state: Callable[[], State]) -> None:
+        """Offer a state to resume from. It is built and written only when a save is due."""
+
+    def once(self, name: str, compute: Callable[[], State]) -> State:
+        """The result of a step, computed unless an interrupted run already finished it."""
+        return compute()

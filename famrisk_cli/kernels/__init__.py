@@ -1,0 +1,1 @@
+"""Machine-code loops, compiled from Python by numba."""

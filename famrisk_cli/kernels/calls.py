@@ -1,0 +1,105 @@
+"""Counting, subsetting and decoding rows of packed calls, laid out as in `products.py`."""
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Bytes, Floats, Integers
+from famrisk_cli.kernels.jit import Lanes, inline, kernel
+from famrisk_cli.kernels.vectors import load, load_word, load_words, popcount, store, total
+
+LOW_BITS = 0x5555555555555555
+WORDS = Lanes(4)
+PAIR = Lanes(2)
+SQUEEZE_STEPS = 5
+
+
+@kernel
+def count_codes(calls: Bytes, offsets: Integers, people: int, counts: Integers) -> None:
+    """counts[j, c] = how many people have code c at row j."""
+    vector_bytes = people // 256 * 64
+    for row in range(len(offsets)):
+        start = offsets[row]
+        lows = highs = boths = load_words(calls, start, WORDS) & 0
+        for at in range(start, start + vector_bytes, 64):
+            # Two vectors' low (or high) bits fill one vector, which halves the popcounts.
+            first, second = load_words(calls, at, WORDS), load_words(calls, at + 32, WORDS)
+            low_bits = (first & LOW_BITS) | ((second & LOW_BITS) << 1)
+            high_bits = ((first >> 1) & LOW_BITS) | (second & (LOW_BITS << 1))
+            lows += popcount(low_bits)
+            highs += popcount(high_bits)
+            boths += popcount(low_bits & high_bits)
+        low, high, both = np.int64(total(lows)), np.int64(total(highs)), np.int64(total(boths))
+        for person in range(4 * vector_bytes, people, 32):
+            word = np.int64(load_word(calls, start + person // 4))
+            present = LOW_BITS >> 2 * max(0, person + 32 - people)
+            low += popcount(word & present)
+            high += popcount((word >> 1) & present)
+            both += popcount(word & (word >> 1) & present)
+        counts[row, 0] = people - low - high + both
+        counts[row, 1] = low - both
+        counts[row, 2] = high - both
+        counts[row, 3] = both
+
+
+@inline
+def _code(calls: Bytes, start: int, person: int) -> int:
+    return (calls[np.uint64(start + (person >> 2))] >> (2 * (person & 3))) & 3
+
+
+@kernel
+def gather_people(calls: Bytes, offsets: Integers, people: Integers, packed: Bytes) -> None:
+    """Repack the rows with the people given, in any order; their number is a multiple of four."""
+    for row in range(len(offsets)):
+        start = offsets[row]
+        for byte in range(len(people) // 4):
+            codes = 0
+            for place in range(4):
+                codes |= _code(calls, start, people[np.uint64(4 * byte + place)]) << (2 * place)
+            packed[row, byte] = codes
+
+
+@kernel
+def squeeze_people(
+    calls: Bytes, offsets: Integers, masks: Integers, bits: Integers, words: Integers, packed: Bytes
+) -> None:
+    """Repack the rows with some of the people, in their order, 32 people at a time.
+
+    masks[0] marks the calls to keep in each word, and masks[1 + s] those that move down by 2^s
+    places at step s. Word w then holds bits[w] bits, which are appended to the output row.
+    """
+    count = len(words)
+    for row in range(len(offsets)):
+        for word in range(0, count, 4):
+            kept = load_words(calls, offsets[row] + 8 * word, WORDS) & load_words(
+                masks, word, WORDS
+            )
+            for step in range(SQUEEZE_STEPS):
+                moving = kept & load_words(masks, (step + 1) * count + word, WORDS)
+                kept = (kept ^ moving) | (moving >> (2 << step))
+            store(words, word, kept)
+        to, filled, pending = row * packed.shape[1], np.uint64(0), np.uint64(0)
+        for word in range(count):
+            incoming = load_word(words, word)
+            pending |= incoming << filled
+            store(packed, to, pending)
+            spilled = (incoming >> np.uint64(1)) >> (np.uint64(63) - filled)
+            filled += load_word(bits, word)
+            pending = spilled if filled >= np.uint64(64) else pending
+            to += 8 * np.int64(filled >> np.uint64(6))
+            filled &= np.uint64(63)
+        store(packed, to, pending)
+
+
+@kernel
+def decode(calls: Bytes, offsets: Integers, coding: Floats, pairs: Floats, dense: Floats) -> None:
+    """dense[j, i] = coding[j, code of person i at row j]. `pairs` is scratch for 16 x 2 values."""
+    people = dense.shape[1]
+    for row in range(len(offsets)):
+        start = offsets[row]
+        for nibble in range(16):
+            pairs[nibble, 0], pairs[nibble, 1] = coding[row, nibble & 3], coding[row, nibble >> 2]
+        for byte in range(people // 4):
+            codes, to = np.int64(calls[np.uint64(start + byte)]), row * people + 4 * byte
+            store(dense, to, load(pairs, 2 * (codes & 15), PAIR))
+            store(dense, to + 2, load(pairs, 2 * (codes >> 4), PAIR))
+        for person in range(people // 4 * 4, people):
+            dense[row, person] = coding[row, _code(calls, start, person)]

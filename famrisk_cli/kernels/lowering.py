@@ -1,0 +1,168 @@
+"""The numba types and LLVM instructions behind `vectors.py`. Imported only to compile."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_constant
+from numba.core.typing import signature
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model, typeof_impl
+
+from famrisk_cli.kernels.jit import Lanes
+from famrisk_cli.kernels.vectors import (
+    load,
+    load_word,
+    load_words,
+    popcount,
+    prefetch,
+    store,
+    total,
+    trailing_zeros,
+    width,
+    zeros,
+)
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class LanesType(types.Type):
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes({count})")
+
+
+class VectorType(types.Type):
+    def __init__(self, element: Any, count: int) -> None:
+        self.element, self.count = element, count
+        super().__init__(f"Vector({element}, {count})")
+
+
+register_model(LanesType)(models.OpaqueModel)
+typeof_impl.register(Lanes)(lambda lanes, context: LanesType(int(lanes)))
+lower_constant(LanesType)(lambda context, builder, kind, lanes: context.get_dummy_value())
+
+
+@register_model(VectorType)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _define(name: Any, result: Callable[..., Any], first: Any = types.Any) -> Callable[..., Any]:
+    """Give `name` its result type, a function of its arguments' types, and the decorated code."""
+
+    class Typing(AbstractTemplate):
+        def generic(self, args: Any, kws: Any) -> Any:
+            applies = first is types.Any or isinstance(args[0], first)
+            return signature(result(*args), *map(types.unliteral, args)) if applies else None
+
+    infer_global(name)(Typing)
+    return lower_builtin(name, first, types.VarArg(types.Any))
+
+
+def _address(context: Any, builder: Any, sig: Any, args: Any, pointee: Any) -> Any:
+    data = context.make_array(sig.args[0])(context, builder, args[0]).data
+    at = context.cast(builder, args[1], sig.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [at]), pointee.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _suffix(kind: Any) -> str:
+    """How LLVM spells a type in the name of an intrinsic."""
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{kind.element.intrinsic_name}"
+    return kind.intrinsic_name
+
+
+@_define(width, lambda lanes: types.int64)
+def _width(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return I64(sig.args[0].count)
+
+
+@_define(load, lambda array, at, lanes: VectorType(array.dtype, lanes.count))
+@_define(load_words, lambda array, at, lanes: VectorType(types.uint64, lanes.count))
+@_define(load_word, lambda array, at: types.uint64)
+def _load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    kind = context.get_value_type(sig.return_type)
+    return builder.load(_address(context, builder, sig, args, kind), align=1, typ=kind)
+
+
+@_define(store, lambda array, at, value: types.none)
+def _store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    builder.store(args[2], _address(context, builder, sig, args, args[2].type), align=1)
+    return context.get_dummy_value()
+
+
+@_define(prefetch, lambda array, at: types.none)
+def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    address = _address(context, builder, sig, args, ir.IntType(8))
+    for_reading, into_second_level, as_data = I32(0), I32(2), I32(1)
+    _call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data
+    )
+    return context.get_dummy_value()
+
+
+@_define(zeros, lambda array, lanes: VectorType(array.dtype, lanes.count))
+def _zeros(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return ir.Constant(context.get_value_type(sig.return_type), None)
+
+
+@_define(total, lambda vector: vector.element)
+def _total(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    add = builder.fadd if isinstance(sig.return_type, types.Float) else builder.add
+    terms = [builder.extract_element(args[0], I32(lane)) for lane in range(sig.args[0].count)]
+    while len(terms) > 1:
+        terms = [*terms[2:], add(terms[0], terms[1])]
+    return terms[0]
+
+
+@_define(popcount, lambda bits: bits)
+def _popcount(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return _call(builder, f"llvm.ctpop.{_suffix(args[0].type)}", args[0].type, args[0])
+
+
+@_define(trailing_zeros, lambda bits: types.int64)
+def _trailing_zeros(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return context.cast(builder, builder.cttz(args[0], cgutils.false_bit), sig.args[0], types.int64)
+
+
+@_define(operator.invert, lambda vector: vector, VectorType)
+def _invert(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.not_(args[0])
+
+
+def _define_operator(name: str, on_integers: str, on_floats: str = "") -> None:
+    def apply(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        (left, right), (kind, right_kind) = args, sig.args
+        if not isinstance(right_kind, VectorType):
+            scalar = context.cast(builder, right, right_kind, kind.element)
+            first = builder.insert_element(ir.Constant(left.type, None), scalar, I32(0))
+            everywhere = ir.Constant(ir.VectorType(I32, kind.count), None)
+            right = builder.shuffle_vector(first, first, everywhere)
+        if isinstance(kind.element, types.Float):
+            return getattr(builder, on_floats)(left, right, flags=("contract",))
+        return getattr(builder, on_integers)(left, right)
+
+    for spelling in (name, f"i{name}"):
+        _define(getattr(operator, f"__{spelling}__"), lambda left, right: left, VectorType)(apply)
+
+
+_define_operator("add", "add", "fadd")
+_define_operator("sub", "sub", "fsub")
+_define_operator("mul", "mul", "fmul")
+_define_operator("truediv", "", "fdiv")
+_define_operator("and", "and_")
+_define_operator("or", "or_")
+_define_operator("xor", "xor")
+_define_operator("lshift", "shl")
+_define_operator("rshift", "lshr")

@@ -1,0 +1,181 @@
+"""X W and X'R on packed calls, by tables.
+
+A row of calls starts at byte `offsets[row]` of `calls`, four people to a byte, and at least
+`SLACK` readable bytes follow it. Shifts and masks turn four variants' rows into one byte per person,
+which indexes a table of 256 vectors: the four variants' summed contributions for X W, or running
+sums of R for X'R. Sixteen variants go together, so that four tables share one pass over the people.
+"""
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Bytes, Floats, Integers
+from famrisk_cli.kernels.jit import Lanes, inline, kernel
+from famrisk_cli.kernels.vectors import Vector, load, load_words, prefetch, store, width, zeros
+
+SLACK = 64
+GROUP = 16
+WORDS = Lanes(4)
+STRIDE = 32  # Bytes of a row in one vector of words: 128 people.
+TABLE_ROWS = 4 * 256
+EVEN_PAIRS = 0x3333333333333333
+EVEN_NIBBLES = 0x0F0F0F0F0F0F0F0F
+
+
+@inline
+def _exchange(low: Vector, high: Vector, mask: int, shift: int) -> tuple[Vector, Vector]:
+    """Swap the fields of `high` under `mask` with the fields of `low` just above them."""
+    difference = ((low >> shift) ^ high) & mask
+    return low ^ (difference << shift), high ^ difference
+
+
+@inline
+def _index_people(
+    calls: Bytes, offsets: Integers, row: int, first_byte: int, size: int, index: Bytes
+) -> None:
+    """Transpose `size` bytes of the 16 rows from `row`; the last row stands in for absent ones.
+
+    The byte for table t, row byte b and place p in that byte lands at 16 * STRIDE * (b // STRIDE)
+    + 4 * STRIDE * t + STRIDE * p + b % STRIDE, so the lookups use constant displacements.
+    """
+    last = len(offsets) - 1
+    for table in range(4):
+        first = row + 4 * table
+        a = offsets[min(first, last)] + first_byte
+        b = offsets[min(first + 1, last)] + first_byte
+        c = offsets[min(first + 2, last)] + first_byte
+        d = offsets[min(first + 3, last)] + first_byte
+        for at in range(0, size, STRIDE):
+            first_row, second_row = (
+                load_words(calls, a + at, WORDS),
+                load_words(calls, b + at, WORDS),
+            )
+            third_row, fourth_row = (
+                load_words(calls, c + at, WORDS),
+                load_words(calls, d + at, WORDS),
+            )
+            front_even, front_odd = _exchange(first_row, second_row, EVEN_PAIRS, 2)
+            back_even, back_odd = _exchange(third_row, fourth_row, EVEN_PAIRS, 2)
+            place_0, place_2 = _exchange(front_even, back_even, EVEN_NIBBLES, 4)
+            place_1, place_3 = _exchange(front_odd, back_odd, EVEN_NIBBLES, 4)
+            to = 16 * at + 4 * STRIDE * table
+            store(index, to, place_0)
+            store(index, to + STRIDE, place_1)
+            store(index, to + 2 * STRIDE, place_2)
+            store(index, to + 3 * STRIDE, place_3)
+
+
+@inline
+def _prefetch_rows(calls: Bytes, offsets: Integers, row: int, byte: int) -> None:
+    """Called for each STRIDE of a group, this fetches the next group's rows meanwhile."""
+    half = row + GROUP + 8 * (byte // STRIDE % 2)
+    for ahead in range(half, min(half + 8, len(offsets))):
+        prefetch(calls, offsets[ahead] + byte)
+
+
+@inline
+def _entry(index: Bytes, at: int, table: int, lanes: Lanes) -> int:
+    """Where a person's vector starts in the tables."""
+    return (256 * table + np.int64(index[np.uint64(at + 4 * STRIDE * table)])) * width(lanes)
+
+
+@inline
+def _fill_tables(values: Floats, row: int, tables: Floats, lanes: Lanes) -> None:
+    step = width(lanes)
+    for table in range(4):
+        first = (row + 4 * table) * 4 * step
+        for high in range(16):
+            back = load(values, first + (8 + high % 4) * step, lanes)
+            back += load(values, first + (12 + high // 4) * step, lanes)
+            for second in range(4):
+                three = back + load(values, first + (4 + second) * step, lanes)
+                to = (256 * table + 16 * high + 4 * second) * step
+                for code in range(4):
+                    store(
+                        tables, to + code * step, three + load(values, first + code * step, lanes)
+                    )
+
+
+@kernel
+def add_products(
+    calls: Bytes,
+    offsets: Integers,
+    values: Floats,
+    first_byte: int,
+    sums: Floats,
+    tables: Floats,
+    index: Bytes,
+    lanes: Lanes,
+) -> None:
+    """sums[i] += values[j, code of person 4 * first_byte + i at row j], over rows j.
+
+    `values` is padded with zeros to whole groups, and `sums` to whole strides.
+    """
+    size, step = len(sums) // 4, width(lanes)
+    for row in range(0, len(offsets), GROUP):
+        _fill_tables(values, row, tables, lanes)
+        _index_people(calls, offsets, row, first_byte, size, index)
+        for start in range(0, size, STRIDE):
+            _prefetch_rows(calls, offsets, row, first_byte + start)
+            for byte in range(STRIDE):
+                for place in range(4):
+                    at = 16 * start + STRIDE * place + byte
+                    front = load(tables, _entry(index, at, 0, lanes), lanes)
+                    front += load(tables, _entry(index, at, 1, lanes), lanes)
+                    back = load(tables, _entry(index, at, 2, lanes), lanes)
+                    back += load(tables, _entry(index, at, 3, lanes), lanes)
+                    to = (4 * (start + byte) + place) * step
+                    store(sums, to, load(sums, to, lanes) + (front + back))
+
+
+@inline
+def _add(array: Floats, at: int, vector: Vector, lanes: Lanes) -> None:
+    store(array, at, load(array, at, lanes) + vector)
+
+
+@inline
+def _empty_tables(tables: Floats, row: int, sums: Floats, lanes: Lanes) -> None:
+    """Add each table's margins to the sums of its four variants, and zero it."""
+    step, zero = width(lanes), zeros(tables, lanes)
+    for table in range(4):
+        first = (row + 4 * table) * 4 * step
+        for nibble in range(16):
+            by_low, by_high = zero, zero
+            for other in range(16):
+                by_low += load(tables, (256 * table + 16 * other + nibble) * step, lanes)
+                by_high += load(tables, (256 * table + 16 * nibble + other) * step, lanes)
+            _add(sums, first + nibble % 4 * step, by_low, lanes)
+            _add(sums, first + (4 + nibble // 4) * step, by_low, lanes)
+            _add(sums, first + (8 + nibble % 4) * step, by_high, lanes)
+            _add(sums, first + (12 + nibble // 4) * step, by_high, lanes)
+    for entry in range(TABLE_ROWS):
+        store(tables, entry * step, zero)
+
+
+@kernel
+def add_code_sums(
+    calls: Bytes,
+    offsets: Integers,
+    residuals: Floats,
+    first_byte: int,
+    sums: Floats,
+    tables: Floats,
+    index: Bytes,
+    lanes: Lanes,
+) -> None:
+    """sums[j, c] += residuals[i], over the people 4 * first_byte + i whose code at row j is c.
+
+    `residuals` is padded with zeros to whole strides, and `sums` to whole groups. `tables` must be
+    zero, and is left so.
+    """
+    size, step = len(residuals) // 4, width(lanes)
+    for row in range(0, len(offsets), GROUP):
+        _index_people(calls, offsets, row, first_byte, size, index)
+        for start in range(0, size, STRIDE):
+            _prefetch_rows(calls, offsets, row, first_byte + start)
+            for byte in range(STRIDE):
+                for place in range(4):
+                    at = 16 * start + STRIDE * place + byte
+                    residual = load(residuals, (4 * (start + byte) + place) * step, lanes)
+                    for table in range(4):
+                        _add(tables, _entry(index, at, table, lanes), residual, lanes)
+        _empty_tables(tables, row, sums, lanes)

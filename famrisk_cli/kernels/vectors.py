@@ -1,0 +1,66 @@
+"""Explicit SIMD inside kernels. These names only exist there: `lowering.py` gives them meaning.
+
+A vector has `+ - * /`, and `& | ^ << >> ~` if it holds integers; the right side may be a scalar.
+They are LLVM's portable vectors, split or joined to fit the CPU.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from famrisk_cli.kernels.jit import Lanes
+
+Vector = Any
+
+
+def _only_in_kernels() -> Any:
+    raise TypeError("Vector operations work only inside a kernel.")
+
+
+def width(lanes: Lanes) -> int:
+    """The number of lanes, as a constant."""
+    return _only_in_kernels()
+
+
+def load(array: np.ndarray, at: int, lanes: Lanes) -> Vector:
+    """`lanes` elements, from element `at` of the flattened array."""
+    return _only_in_kernels()
+
+
+def load_words(array: np.ndarray, at: int, lanes: Lanes) -> Vector:
+    """`lanes` unsigned 64-bit words, from element `at`; no alignment is needed."""
+    return _only_in_kernels()
+
+
+def load_word(array: np.ndarray, at: int) -> Any:
+    """One unsigned 64-bit word, from element `at`."""
+    return _only_in_kernels()
+
+
+def store(array: np.ndarray, at: int, value: Any) -> None:
+    """Write the bytes of a vector or a scalar, from element `at` of the flattened array."""
+    _only_in_kernels()
+
+
+def zeros(array: np.ndarray, lanes: Lanes) -> Vector:
+    """A vector of zeros of the array's type."""
+    return _only_in_kernels()
+
+
+def total(vector: Vector) -> Any:
+    """The sum of the lanes."""
+    return _only_in_kernels()
+
+
+def popcount(bits: Any) -> Any:
+    """The number of set bits of an integer, or of each lane."""
+    return _only_in_kernels()
+
+
+def trailing_zeros(bits: Any) -> int:
+    return _only_in_kernels()
+
+
+def prefetch(array: np.ndarray, at: int) -> None:
+    """Start fetching an element's cache line. Any address is safe."""
+    _only_in_kernels()

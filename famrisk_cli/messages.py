@@ -1,0 +1,59 @@
+"""How any layer tells the user what it is doing, without knowing who listens."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+Advance = Callable[[float], None]
+
+
+class Listener:
+    """Ignores everything; the log and the terminal override what they show."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        pass
+
+    def progress(self, label: str, total: float | None) -> AbstractContextManager[Advance]:
+        return nullcontext(lambda steps: None)
+
+
+_listener: ContextVar[Listener] = ContextVar("listener")
+
+
+def current_listener() -> Listener:
+    return _listener.get(Listener())
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def note(text: str) -> None:
+    current_listener().note(text)
+
+
+def warn(text: str) -> None:
+    note(f"Warning: {text}")
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    current_listener().table(header, rows)
+
+
+def progress(label: str, total: float | None) -> AbstractContextManager[Advance]:
+    """A progress bar on a terminal: `with progress("Scoring", 10) as advance: advance(1)`."""
+    return current_listener().progress(label, total)
+
+
+def some(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -1,0 +1,1 @@
+"""One module or folder per model. Nothing here sees a path."""

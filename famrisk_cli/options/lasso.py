@@ -1,0 +1,8 @@
+"""Options of `famrisk train --method lasso`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class LassoOptions:
+    pass

@@ -1,0 +1,157 @@
+"""The thread and memory budget of a run, and the one thread pool."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from famrisk_cli.errors import InputError, UsageError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+MEGABYTE = 1 << 20
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+@dataclass(frozen=True)
+class Budget:
+    threads: int
+    memory: int
+    pool: ThreadPoolExecutor | None = None
+
+
+_budget: ContextVar[Budget] = ContextVar("budget")
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes in a size such as 8G or 500M. A bare number is megabytes, as in PLINK and Slurm."""
+    parts = re.fullmatch(r"(\d+\.?\d*)\s*(?:([KMGT])I?B?)?", str(size).strip().upper())
+    if not parts or not float(parts[1]):
+        raise UsageError(f"--memory {size} is not a size. Write it as 500M or 8G.")
+    return int(float(parts[1]) * 1024 ** (1 + "KMGT".index(parts[2] or "M")))
+
+
+def format_size(size: float) -> str:
+    megabytes = math.ceil(size / MEGABYTE)
+    return f"{megabytes}M" if megabytes < 4096 else f"{math.ceil(megabytes / 102.4) / 10}G"
+
+
+def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in the named files of our control group and of each group above it."""
+    memberships = CGROUP_MEMBERSHIP.read_text().splitlines() if CGROUP_MEMBERSHIP.exists() else []
+    for membership in memberships:
+        _, controllers, group = membership.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        for level in (Path(group), *Path(group).parents):
+            folder = CGROUP_ROOT / controllers / level.relative_to("/")
+            # No such file, or "max" in it: this level sets no limit.
+            with suppress(OSError, ValueError):
+                yield [int(word) for name in names for word in (folder / name).read_text().split()]
+
+
+def _slurm(variable: str) -> list[int]:
+    value = os.environ.get(variable, "")
+    return [int(value)] if value.isdigit() and int(value) else []
+
+
+def allocated_threads() -> int:
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [
+        *_cgroup_limits("cpu", "cpu.max"),
+        *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    shares = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
+    slurm = _slurm("SLURM_CPUS_PER_TASK") or _slurm("SLURM_CPUS_ON_NODE")
+    return min([visible or 1, *shares, *slurm])
+
+
+def allocated_memory() -> int:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for name in ("memory.max", "memory.limit_in_bytes"):
+        limits += [limit for (limit,) in _cgroup_limits("memory", name)]
+    cpus = _slurm("SLURM_CPUS_ON_NODE") or [allocated_threads()]
+    limits += [size * MEGABYTE for size in _slurm("SLURM_MEM_PER_NODE")]
+    limits += [size * MEGABYTE * cpus[0] for size in _slurm("SLURM_MEM_PER_CPU")]
+    return min(limits)
+
+
+def budget() -> Budget:
+    """The running command's budget; outside a command, one thread and the job's memory."""
+    return _budget.get(None) or Budget(1, allocated_memory())
+
+
+@contextmanager
+def spending(threads: int | None = None, memory: str | int | None = None) -> Iterator[Budget]:
+    """Set the budget for the code inside."""
+    count = threads or allocated_threads()
+    size = allocated_memory() if memory is None else parse_size(memory)
+    pool = ThreadPoolExecutor(count) if count > 1 else None
+    token = _budget.set(Budget(count, size, pool))
+    try:
+        yield _budget.get()
+    finally:
+        _budget.reset(token)
+        if pool:
+            pool.shutdown(cancel_futures=True)
+
+
+def resident_memory() -> int:
+    """Bytes that the process holds now, where the system tells."""
+    status = Path("/proc/self/statm")
+    pages = int(status.read_text().split()[1]) if status.exists() else 0
+    return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def spare_memory() -> int:
+    return budget().memory - resident_memory()
+
+
+def require_memory(size: float, purpose: str) -> None:
+    """Refuse now if `size` more bytes would pass the budget."""
+    if size > spare_memory():
+        needed = format_size(1.05 * (size + resident_memory()))
+        raise InputError(
+            f"{purpose} needs about {needed} of memory, and the limit is "
+            f"{format_size(budget().memory)}. Run it with --memory {needed}, in a job that has as "
+            "much, or on fewer people or variants."
+        )
+
+
+def parallel_map(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """`work` on each item, on the pool, in order. Work that maps again does so on its own thread.
+
+    Kernels, BLAS and Arrow release the GIL. BLAS is held to one thread, so that no sum depends on
+    `--threads`: split large products here, into pieces whose sizes are fixed.
+    """
+    current, items = _budget.get(None), list(items)
+    if current is None or current.pool is None or len(items) < 2:
+        return [work(item) for item in items]
+    alone = replace(current, threads=1, pool=None)
+
+    def work_alone(item: Item) -> Outcome:
+        _budget.set(alone)
+        return work(item)
+
+    tasks = [current.pool.submit(copy_context().run, work_alone, item) for item in items]
+    return [task.result() for task in tasks]
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover range(count)."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def thread_spans(count: int, multiple: int = 1) -> list[slice]:
+    """range(count) cut into one slice per thread, for work whose result no cut can change."""
+    current = _budget.get(None)
+    share = math.ceil(count / (current.threads if current else 1) / multiple)
+    return spans(count, max(1, share) * multiple)

@@ -1,0 +1,93 @@
+"""From the genotype options to a matrix of the chosen people and variants."""
+
+import os
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, positions
+from famrisk_cli.data.variants import Variants, chromosome_code
+from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.formats.bed import open_bed
+from famrisk_cli.formats.tables import read_table
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.genotypes.source import Source
+from famrisk_cli.messages import note, warn
+from famrisk_cli.options.common import GenotypeOptions
+from famrisk_cli.options.declare import File, Files, expand_names, expand_range, listed
+from famrisk_cli.workflows.cohort import chosen_people
+
+
+def has_genotypes(options: GenotypeOptions) -> bool:
+    return any((options.bfile, options.pfile, options.bgen, options.vcf))
+
+
+def _expanded(patterns: Files | None, suffix: str) -> list[str]:
+    """The files of an option. Some of those in a range may be absent."""
+    found = []
+    for pattern in listed(patterns):
+        names = expand_range(os.fspath(pattern))
+        present = [name for name in names if os.path.exists(name + suffix)] or names[:1]
+        if absent := [name for name in names if name not in present]:
+            warn(f"{pattern}: there is no {', '.join(absent)}.")
+        found += present
+    return found
+
+
+def _open_sources(options: GenotypeOptions) -> list[Source]:
+    if not has_genotypes(options):
+        raise UsageError("No genotypes were given. Give --bfile, --pfile, --bgen or --vcf.")
+    return [open_bed(prefix) for prefix in _expanded(options.bfile, ".bed")]
+
+
+def _listed_variants(file: File, variants: Variants) -> Flags:
+    names = ("variant_id", "ID", "SNP", "rsID")
+    table = read_table(file, names, name_headerless=lambda row: names[:1])
+    return positions(variants.id, table.text(table.require(*names))) >= 0
+
+
+def _chromosomes(options: GenotypeOptions) -> list[int]:
+    codes: list[int] = []
+    for name in expand_names(options.chr):
+        first, _, last = name.partition("-")
+        low, high = chromosome_code(first), chromosome_code(last or first)
+        if not 0 <= high - low < 100:
+            raise UsageError(f"--chr {name} is not a range of chromosomes. Write it as 1-22,X.")
+        codes += range(low, high + 1)
+    return codes
+
+
+def _chosen_variants(options: GenotypeOptions, variants: Variants) -> Flags:
+    filters = {}
+    if options.chr:
+        filters["--chr"] = np.isin(variants.chrom, _chromosomes(options))
+    if options.extract is not None:
+        filters["--extract"] = _listed_variants(options.extract, variants)
+    if options.exclude is not None:
+        filters["--exclude"] = ~_listed_variants(options.exclude, variants)
+    chosen = np.ones(len(variants), bool)
+    for flag, passes in filters.items():
+        note(f"{flag} leaves {(chosen & passes).sum():,} of {chosen.sum():,} variants.")
+        chosen &= passes
+        if not chosen.any():
+            raise InputError(
+                f"{flag} leaves no variants. The genotypes have variants such as "
+                f"{', '.join(variants.labels())}: check that the names agree."
+            )
+    return chosen
+
+
+def open_genotypes(options: GenotypeOptions) -> GenotypeMatrix:
+    sources = _open_sources(options)
+    matrix = GenotypeMatrix.of(sources)
+    people, variants = matrix.shape
+    note(f"Genotypes: {people:,} people and {variants:,} variants in {len(sources)} file(s).")
+    for source in sources:
+        if len(source.samples) > people:
+            lost = len(source.samples) - people
+            warn(
+                f"{lost:,} people of {source.samples.source} are not in every file, and are left out."
+            )
+    chosen = chosen_people(options, matrix.samples)
+    matrix = matrix if chosen.all() else matrix.select_people(chosen)
+    chosen = _chosen_variants(options, matrix.variants)
+    return matrix if chosen.all() else matrix.select_variants(chosen)
