@@ -1,0 +1,95 @@
+"""One self-contained HTML page of paragraphs, tables and plots. All text given to it stays text."""
+
+import base64
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from famrisk_cli.report.style import plain_log_ticks, styled_figure
+from famrisk_cli.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PIXELS_PER_INCH = 120
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 64rem;
+  margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+h1 { font-size: 1.6rem; }
+h2 { font-size: 1.2rem; margin-top: 2.4rem; border-bottom: 1px solid #ddd; }
+p, figcaption { max-width: 48rem; }
+.warning { border-left: 4px solid #D55E00; background: #fdf3ec; padding: .5rem .8rem; }
+figure { margin: 1.5rem 0; break-inside: avoid; }
+figcaption, footer { color: #555; font-size: .875rem; margin-top: .4rem; }
+img { max-width: 100%; height: auto; }
+.scroll { overflow-x: auto; }
+table { border-collapse: collapse; font-size: .875rem; font-variant-numeric: tabular-nums; }
+th, td { padding: .25rem .6rem; text-align: right; }
+td { white-space: nowrap; border-bottom: 1px solid #eee; }
+th { border-bottom: 1px solid #222; vertical-align: bottom; }
+th:first-child, td:first-child { text-align: left; padding-left: 0; }
+footer { margin-top: 3rem; }
+</style>"""
+
+
+def _row(tag: str, cells: Sequence[object]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+
+class Page:
+    """`path` gives the file for a suffix such as `report.html`: pass `run.outputs.path`."""
+
+    def __init__(self, title: str, path: Callable[[str], Path]) -> None:
+        self._path = path
+        self._parts = [_HEAD, f"<title>{escape(title)}</title></head><body>"]
+        self._parts.append(f"<h1>{escape(title)}</h1>")
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def paragraph(self, text: str) -> None:
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def warning(self, text: str) -> None:
+        self._parts.append(f'<p class="warning">{escape(text)}</p>')
+
+    def table(
+        self, header: Sequence[str], rows: Sequence[Sequence[object]], caption: str = ""
+    ) -> None:
+        body = "\n".join(_row("td", row) for row in rows)
+        table = f"<table><thead>{_row('th', header)}</thead><tbody>\n{body}</tbody></table>"
+        self._figure(f'<div class="scroll">{table}</div>', caption)
+
+    @contextmanager
+    def plot(
+        self, name: str, caption: str, width: float = 6.0, height: float = 3.8
+    ) -> Iterator["Figure"]:
+        """A figure to draw on, in inches. It joins the page and is saved as `name`.png and .pdf."""
+        png = self._path(f"{name}.png")
+        with styled_figure(width, height) as figure:
+            yield figure
+            plain_log_ticks(figure)
+            figure.savefig(png)
+            # The layout is settled, and working it out again would double the time.
+            figure.set_layout_engine("none")
+            figure.savefig(self._path(f"{name}.pdf"), metadata={"CreationDate": None})
+        source = f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+        pixels = round(width * PIXELS_PER_INCH)
+        self._figure(f'<img alt="{escape(caption)}" width="{pixels}" src="{source}">', caption)
+
+    def _figure(self, content: str, caption: str) -> None:
+        legend = f"<figcaption>{escape(caption)}</figcaption>" if caption else ""
+        self._parts.append(f"<figure>{content}{legend}</figure>")
+
+    def write(self) -> None:
+        footer = f"<footer>Made by famrisk {__version__}.</footer></body></html>\n"
+        html = "\n".join([*self._parts, footer])
+        self._path("report.html").write_text(html, encoding="utf-8", errors="replace")
