@@ -24,7 +24,7 @@ def test_text_stays_text(tmp_path):
     assert "<b>" not in html
     assert html.count("&lt;b&gt;$\\frac{a$ &amp; 糖尿病") == 10
     assert legend.texts[0].get_text().strip() == "_" + AWKWARD
-    assert "100" in [tick.get_text() for tick in axes.get_xticklabels()]
+    assert "1000" in [tick.get_text() for tick in axes.get_xticklabels()]
     assert (tmp_path / "line.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "line.pdf").read_bytes().startswith(b"%PDF")
 
