@@ -1,0 +1,62 @@
+"""Who descends from whom, with what is known of each person's age and home."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.samples import Samples
+
+MOST_GENERATIONS = 200
+OLDEST_AGE = 125
+
+
+@dataclass(frozen=True, eq=False)
+class Pedigree:
+    """One entry per person: the `listed` rows of the file, then the parents who have no row.
+
+    `father`, `mother` and `genome` are rows. `genome` is a person's own row, except that identical
+    twins all name the same one of them. `household` is a number. -1 and NaN are unknown.
+    `onset_age` means something only for a person who is affected.
+    """
+
+    samples: Samples
+    listed: int
+    father: Integers
+    mother: Integers
+    sex: Integers
+    genome: Integers
+    household: Integers
+    age: Floats
+    onset_age: Floats
+    birth_year: Floats
+    proband: Flags
+
+    def __len__(self) -> int:
+        return len(self.father)
+
+    @cached_property
+    def sources(self) -> Integers:
+        """People x 2: the rows whose genomes each person's is drawn from, or -1.
+
+        These are the parents, except that an identical twin draws twice on their `genome`.
+        """
+        sources = np.stack([self.father, self.mother], axis=1).astype(np.int64, copy=False)
+        copies = np.flatnonzero(self.genome != np.arange(len(self)))
+        if len(copies):
+            sources = np.append(self.genome, -1)[sources]
+            sources[copies] = self.genome[copies, None]
+        return sources
+
+    @cached_property
+    def is_parent(self) -> Flags:
+        flags = np.zeros(len(self) + 1, bool)
+        flags[self.father] = flags[self.mother] = True
+        return flags[:-1]
+
+    @cached_property
+    def sibship(self) -> Integers:
+        """A label, not a row, that full siblings share; -1 where a parent is unknown."""
+        known = (self.father >= 0) & (self.mother >= 0)
+        return np.where(known, self.father.astype(np.int64) * len(self) + self.mother, -1)

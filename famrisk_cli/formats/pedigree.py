@@ -1,0 +1,209 @@
+"""Pedigrees from a table or a `.fam`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from famrisk_cli.data.arrays import (
+    Flags,
+    Floats,
+    Integers,
+    Text,
+    join_text,
+    positions,
+    take,
+    text,
+    to_numpy,
+)
+from famrisk_cli.data.pedigree import OLDEST_AGE, Pedigree
+from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
+from famrisk_cli.errors import InputError
+from famrisk_cli.formats.people import YES_NO, People, coded_numbers, read_people, read_sex
+from famrisk_cli.formats.tables import Table
+from famrisk_cli.messages import note, some, warn
+from famrisk_cli.options.declare import File
+from famrisk_cli.stats.kinship import descent_order
+
+FATHER_NAMES = ("father_id", "fatherid", "PAT", "dadid", "paternal_id", "sire", "father")
+MOTHER_NAMES = ("mother_id", "motherid", "MAT", "momid", "maternal_id", "dam", "mother")
+SEX_NAMES = ("sex", "gender")
+# `endage` is the age at diagnosis for a case, and at the end of follow-up for anyone else.
+AGE_NAMES = ("age", "current_age", "endage")
+ONSET_NAMES = ("onset_age", "age_at_onset", "age_of_onset", "age_at_diagnosis", "endage")
+BIRTH_NAMES = ("birth_year", "year_of_birth", "yob")
+NOBODY = ("0", "-9")
+BIRTH_YEARS = (1000, 2200)
+
+
+def _labels(table: Table, name: str) -> Text:
+    cells = table.text(name)
+    return pc.if_else(pc.is_in(cells, value_set=text(NOBODY)), pa.nulls(1, pa.string())[0], cells)
+
+
+def _scope(samples: Samples) -> Text | None:
+    """The FID within which a parent's ID or a twin label holds. A copy of the IID is no family."""
+    return None if samples.fid is None or samples.fid.equals(samples.iid) else samples.fid
+
+
+def _scoped(scope: Text | None, labels: Text, rows: Integers) -> Text:
+    chosen = take(labels, rows)
+    return chosen if scope is None else join_text(take(scope, rows), chosen, separator="\t")
+
+
+def _link_parents(people: People) -> tuple[Integers, Samples]:
+    """2 x people: the fathers' and mothers' rows; and the people, followed by unlisted parents."""
+    table, samples = people.table, people.samples
+    named = pa.concat_arrays(
+        [_labels(table, table.require(*names)) for names in (FATHER_NAMES, MOTHER_NAMES)]
+    )
+    given = np.flatnonzero(to_numpy(pc.is_valid(named)))
+    scope = _scope(samples)
+    scopes = None if scope is None else pa.concat_arrays([scope, scope])
+    rows = np.full(len(named), -1)
+    if len(pc.unique(samples.iid)) == len(samples):
+        # An IID that names one person may be a parent in another FID.
+        rows[given] = positions(take(named, given), samples.iid)
+    else:
+        everyone = _scoped(scope, samples.iid, np.arange(len(samples)))
+        rows[given] = positions(_scoped(scopes, named, given), everyone)
+    absent = given[rows[given] < 0]
+    keys = _scoped(scopes, named, absent)
+    first, which = np.unique(positions(keys, keys), return_inverse=True)
+    rows[absent] = len(samples) + which
+    added = take(named, absent[first])
+    fid = samples.fid
+    if fid is not None:
+        fid = pa.concat_arrays([fid, added if scopes is None else take(scopes, absent[first])])
+    return rows.reshape(2, -1), Samples(fid, pa.concat_arrays([samples.iid, added]), samples.source)
+
+
+def _refuse(samples: Samples, who: Flags, problem: str) -> None:
+    if who.any():
+        raise InputError(f"{samples.source}: {some(samples.labels(who))} {problem}")
+
+
+def _sexes(samples: Samples, stated: Integers, parents: Integers) -> Integers:
+    """The stated sexes, and where a parent has none, that of their role."""
+    roles = np.zeros((2, len(samples) + 1), bool)
+    roles[0, parents[0]] = roles[1, parents[1]] = True
+    is_father, is_mother = roles[:, :-1]
+    fix = "Correct the sex (1 or M is male, 2 or F female) or the children's parent columns."
+    _refuse(samples, is_father & is_mother, f"cannot be both a father and a mother. {fix}")
+    _refuse(samples, is_father & (stated == FEMALE), f"cannot be female and a father. {fix}")
+    _refuse(samples, is_mother & (stated == MALE), f"cannot be male and a mother. {fix}")
+    return np.select([is_father, is_mother], [MALE, FEMALE], stated).astype(np.int8)
+
+
+def _genomes(people: People, count: int) -> Integers:
+    """Each person's own row; for identical twins, the row of the one whose ID sorts first."""
+    genome = np.arange(count)
+    if name := people.table.find("mz_twin"):
+        labels = _labels(people.table, name)
+        twins = np.flatnonzero(to_numpy(pc.is_valid(labels)))
+        twins = twins[people.samples.take(twins).order()]
+        keys = _scoped(_scope(people.samples), labels, twins)
+        genome[twins] = twins[positions(keys, keys)]
+        if len(alone := twins[np.bincount(genome)[genome[twins]] == 1]):
+            names = some(people.samples.labels(alone))
+            warn(f"Nobody of the same FID shares the {name} label of {names}.")
+    return genome
+
+
+def _shared_by_twins(pedigree: Pedigree, values: Integers, unknown: int, what: str) -> Integers:
+    """`values`, with what is known of one identical twin given to all of them."""
+    copies = np.flatnonzero(pedigree.genome != np.arange(len(pedigree)))
+    agreed = values.copy()
+    np.maximum.at(agreed, pedigree.genome[copies], values[copies])
+    agreed[copies] = agreed[pedigree.genome[copies]]
+    at_odds = pedigree.genome[(values != agreed) & (values != unknown)]
+    _refuse(
+        pedigree.samples,
+        np.isin(pedigree.genome, at_odds[:1]),
+        f"share an mz_twin label but have different {what}. Give each set of identical twins its "
+        "own label, and everyone else NA.",
+    )
+    return agreed
+
+
+def _numbers_within(table: Table, names: tuple[str, ...], low: int, high: int) -> Floats:
+    name = table.find(*names)
+    if name is None:
+        return np.full(len(table), np.nan)
+    advice = "Write years as a plain number, or NA if it is unknown."
+    values = coded_numbers(table, name, {}, advice)
+    if (outside := (values < low) | (values > high)).any():
+        table.fail(name, outside, f"is outside {low} to {high}. {advice}")
+    return values
+
+
+def read_ages(table: Table) -> Floats:
+    """Each row's age in years; NaN throughout if the table has none."""
+    return _numbers_within(table, AGE_NAMES, 0, OLDEST_AGE)
+
+
+def read_sexes(table: Table) -> Integers:
+    """Each row's sex; unknown throughout if the table has none."""
+    name = table.find(*SEX_NAMES)
+    return read_sex(table, name) if name else np.full(len(table), UNKNOWN_SEX, np.int8)
+
+
+def _probands(table: Table) -> Flags:
+    name = table.find("proband")
+    if name is None:
+        return np.zeros(len(table), bool)
+    advice = "Write 1 for a person through whom the family was recruited, and 0 for the others."
+    values = coded_numbers(table, name, YES_NO, advice)
+    if (strange := ~np.isin(np.nan_to_num(values), (0, 1))).any():
+        table.fail(name, strange, f"is neither 0 nor 1. {advice}")
+    return np.asarray(values == 1)
+
+
+def _households(table: Table) -> Integers:
+    name = table.find("household", "household_id")
+    if name is None:
+        return np.full(len(table), -1)
+    return to_numpy(pc.dictionary_encode(_labels(table, name)).indices, -1).astype(np.int64)
+
+
+def pedigree_of(people: People) -> Pedigree:
+    """The pedigree in a table that has been read. Its first rows are the table's."""
+    table = people.table
+    parents, samples = _link_parents(people)
+
+    def padded(values: NDArray[Any], fill: float) -> NDArray[Any]:
+        return np.pad(values, (0, len(samples) - len(table)), constant_values=fill)
+
+    pedigree = Pedigree(
+        samples=samples,
+        listed=len(table),
+        father=padded(parents[0], -1),
+        mother=padded(parents[1], -1),
+        sex=_sexes(samples, padded(read_sexes(table), UNKNOWN_SEX), parents),
+        genome=_genomes(people, len(samples)),
+        household=padded(_households(table), -1),
+        age=padded(read_ages(table), np.nan),
+        onset_age=padded(_numbers_within(table, ONSET_NAMES, 0, OLDEST_AGE), np.nan),
+        birth_year=padded(_numbers_within(table, BIRTH_NAMES, *BIRTH_YEARS), np.nan),
+        proband=padded(_probands(table), False),
+    )
+    if table.find("mz_twin"):
+        pedigree = replace(
+            pedigree,
+            father=_shared_by_twins(pedigree, pedigree.father, -1, "fathers"),
+            mother=_shared_by_twins(pedigree, pedigree.mother, -1, "mothers"),
+            sex=_shared_by_twins(pedigree, pedigree.sex, UNKNOWN_SEX, "sexes"),
+        )
+    descent_order(pedigree)
+    note(
+        f"Pedigree: {len(table):,} people, {(parents >= 0).any(axis=0).sum():,} with a known "
+        f"parent, and {len(samples) - len(table):,} parents who have no row."
+    )
+    return pedigree
+
+
+def read_pedigree(file: File) -> Pedigree:
+    return pedigree_of(read_people(file))

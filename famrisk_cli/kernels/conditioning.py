@@ -1,0 +1,128 @@
+"""The Pearson-Aitken step: a normal vector's moments, given what is known of one coordinate."""
+
+import math
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.kernels.jit import inline, kernel
+
+BELOW, ABOVE, EXACTLY = 0, 1, 2
+AT_LEAST_ONE = -1.0
+# Coordinates are conditioned on from the last to the first.
+PERSON, SIBLING, FATHER, MOTHER, SCORE = range(5)
+
+# The normal tail underflows a little beyond this.
+FAR_TAIL = 30.0
+# A coordinate with less variance is already known, like the score of an identical twin.
+NO_VARIANCE = 1e-9
+
+
+@inline
+def upper_tail(cut: float) -> float:
+    return 0.5 * math.erfc(cut * math.sqrt(0.5))
+
+
+@inline
+def density(value: float) -> float:
+    return math.exp(-0.5 * value * value) * (1.0 / math.sqrt(2.0 * math.pi))
+
+
+@inline
+def mean_above(cut: float) -> float:
+    """E[z | z > cut] for a standard normal; far out, by Laplace's continued fraction."""
+    if cut > FAR_TAIL:
+        return cut + 1.0 / (cut + 2.0 / (cut + 3.0 / (cut + 4.0 / (cut + 5.0 / cut))))
+    return density(cut) / upper_tail(cut)
+
+
+@inline
+def move(mean: Floats, covariance: Floats, on: int, size: int, step: float, loss: float) -> None:
+    """With c the covariances of coordinate `on`: mean += step c; covariance -= loss c c'.
+
+    Only the first `size` coordinates, at most `on` + 1, and the lower triangle are kept up.
+    """
+    for row in range(size):
+        link = covariance[on, row]
+        mean[row] += step * link
+        for column in range(np.uint64(row + 1)):
+            covariance[row, column] -= loss * link * covariance[on, column]
+
+
+@inline
+def condition(
+    mean: Floats, covariance: Floats, on: int, size: int, noise: float, kind: int, value: float
+) -> None:
+    """Learn that coordinate `on`, plus noise of its own, is BELOW, ABOVE or EXACTLY `value`."""
+    variance = covariance[on, on] + noise
+    if variance < NO_VARIANCE:
+        return
+    precision = 1.0 / variance
+    if kind == EXACTLY:
+        step, loss = (value - mean[on]) * precision, precision
+    else:
+        scale = math.sqrt(precision) if kind == ABOVE else -math.sqrt(precision)
+        cut = (value - mean[on]) * scale
+        shift = mean_above(cut)
+        step, loss = shift * scale, shift * (shift - cut) * precision
+    move(mean, covariance, on, size, step, loss)
+
+
+@inline
+def _some_sibling_affected(
+    mean: Floats, covariance: Floats, noise: float, threshold: float, siblings: int
+) -> None:
+    """Mix over which sibling is the first affected; unlike 1 - P(none), nothing cancels."""
+    none_yet, total, first, second = 1.0, 0.0, 0.0, 0.0
+    for _ in range(siblings):
+        scale = 1.0 / math.sqrt(covariance[SIBLING, SIBLING] + noise)
+        cut = min(max((threshold - mean[SIBLING]) * scale, -FAR_TAIL), FAR_TAIL)
+        smaller, height = upper_tail(abs(cut)), density(cut)
+        above, below = (smaller, 1.0 - smaller) if cut > 0 else (1.0 - smaller, smaller)
+        shift, link = height / above, covariance[SIBLING, PERSON] * scale
+        centre = mean[PERSON] + link * shift
+        spread = covariance[PERSON, PERSON] - link * link * shift * (shift - cut)
+        total += none_yet * above
+        first += none_yet * above * centre
+        second += none_yet * above * (spread + centre * centre)
+        none_yet *= below
+        shift = -height / below
+        move(mean, covariance, SIBLING, 2, shift * scale, shift * (shift - cut) * scale * scale)
+    mean[PERSON] = first / total
+    covariance[PERSON, PERSON] = second / total - mean[PERSON] ** 2
+
+
+@kernel
+def condition_nuclear_families(
+    prior: Floats,
+    noise: float,
+    known: Floats,
+    thresholds: Floats,
+    siblings: Floats,
+    mean: Floats,
+    covariance: Floats,
+    moments: Floats,
+) -> None:
+    """Siblings are exchangeable, so one coordinate holds what they share and `noise` the rest.
+
+    `known` and `thresholds` have a row per coordinate, and a column per person.
+    """
+    for person in range(len(siblings)):
+        for row in range(SCORE + 1):
+            mean[row] = 0.0
+            for column in range(row + 1):
+                covariance[row, column] = prior[row, column]
+        if not math.isnan(known[SCORE, person]):
+            condition(mean, covariance, SCORE, SCORE, 0.0, EXACTLY, known[SCORE, person])
+        for parent in (MOTHER, FATHER):
+            if not math.isnan(known[parent, person]):
+                kind = ABOVE if known[parent, person] else BELOW
+                condition(mean, covariance, parent, parent, 0.0, kind, thresholds[parent, person])
+        affected, threshold = known[SIBLING, person], thresholds[SIBLING, person]
+        if siblings[person] >= 1 and affected == AT_LEAST_ONE:
+            _some_sibling_affected(mean, covariance, noise, threshold, int(siblings[person]))
+        elif siblings[person] >= 1 and affected >= 0:
+            for sibling in range(int(siblings[person])):
+                kind = ABOVE if sibling < affected else BELOW
+                condition(mean, covariance, SIBLING, 2, noise, kind, threshold)
+        moments[0, person], moments[1, person] = mean[PERSON], covariance[PERSON, PERSON]

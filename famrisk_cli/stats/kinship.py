@@ -1,0 +1,152 @@
+"""Families, inbreeding and the relationship matrix A of a pedigree, with no N x N array.
+
+A is twice the kinship: 1/2 for siblings, 1 for identical twins, 1 + inbreeding on the diagonal.
+A = T D T' (Henderson 1976), where T^-1 = I - P, P holds 1/2 for each parent, and D is diagonal.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.pedigree import MOST_GENERATIONS, Pedigree
+from famrisk_cli.errors import InputError
+from famrisk_cli.kernels import descent
+from famrisk_cli.messages import some
+from famrisk_cli.resources import require_memory, spans
+
+COLUMNS_AT_ONCE = 64
+
+
+def _cycle(sources: Integers, stuck: Integers) -> Integers:
+    """One cycle among people who each have a child among them."""
+    child_of = {int(parent): int(child) for child in stuck for parent in sources[child]}
+    seen: dict[int, int] = {}
+    person = int(stuck[0])
+    while person not in seen:
+        seen[person] = len(seen)
+        person = child_of[person]
+    return np.array(list(seen)[seen[person] :])
+
+
+def descent_order(pedigree: Pedigree) -> tuple[Integers, Integers]:
+    """The rows with parents before children, and each person's generation (0 for founders)."""
+    people, samples = len(pedigree), pedigree.samples
+    waiting, order = np.zeros(people, np.int64), np.empty(people, np.int64)
+    generation = np.full(people, -1)
+    descent.number_generations(pedigree.sources, waiting, order, generation)
+    if waiting.any():
+        names = samples.labels(_cycle(pedigree.sources, np.flatnonzero(waiting)))
+        raise InputError(
+            f"{samples.source} has a cycle: each of {some(names, 10)} is their own ancestor. "
+            "Correct the father_id or mother_id of one of them."
+        )
+    if (too_deep := generation >= MOST_GENERATIONS).any():
+        raise InputError(
+            f"{samples.source} is {generation.max() + 1:,} generations deep (see "
+            f"{some(samples.labels(np.flatnonzero(too_deep)[:3]))}); the limit is "
+            f"{MOST_GENERATIONS}. Remove the oldest generations."
+        )
+    return order, generation
+
+
+def connected_families(pedigree: Pedigree, *groups: Integers) -> Integers:
+    """A number per person, from 0, shared by all who are linked by descent or by a child.
+
+    Each of `groups` (such as `pedigree.household`) also links those with the same label; -1 is none.
+    """
+    links = [pedigree.sources]
+    for labels in groups:
+        _, first, which = np.unique(labels, return_index=True, return_inverse=True)
+        links.append(np.where(labels >= 0, first[which], -1)[:, None])
+    leader = np.arange(len(pedigree))
+    descent.connect(np.hstack(links), leader)
+    return (np.cumsum(leader == np.arange(len(leader))) - 1)[leader]
+
+
+def _trace_scratch(people: int) -> tuple[Integers, Integers, Floats]:
+    room = descent.TRACE_ROOM
+    return np.full(people, -1), np.empty((3, room), np.int64), np.empty((room, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Relationship:
+    """A in factored form. `mendelian` is D's diagonal, 0 for a twin who copies another's genome."""
+
+    sources: Integers
+    order: Integers
+    generation: Integers
+    inbreeding: Floats
+    mendelian: Floats
+
+    @staticmethod
+    def of(pedigree: Pedigree) -> "Relationship":
+        people = len(pedigree)
+        order, generation = descent_order(pedigree)
+        inbreeding, mendelian = np.empty(people), np.empty(people)
+        descent.trace_inbreeding(
+            pedigree.sources, order, inbreeding, mendelian, *_trace_scratch(people)
+        )
+        return Relationship(pedigree.sources, order, generation, inbreeding, mendelian)
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def between(self, one: Integers, other: Integers) -> Floats:
+        """A[one[k], other[k]] for each k."""
+        pairs = np.stack([one, other], axis=1).astype(np.int64)
+        out, scratch = np.empty(len(pairs)), _trace_scratch(len(self))
+        descent.trace_pairs(pairs, self.sources, self.inbreeding, self.mendelian, *scratch, out)
+        return out
+
+    def times(self, values: Floats) -> Floats:
+        """A @ values, in time proportional to the size of `values` (Colleau 2002)."""
+        product = np.array(values, np.float64, order="C").reshape(len(self), -1)
+        descent.pass_up(self.sources, self.order, product)
+        product *= self.mendelian[:, None]
+        descent.pass_down(self.sources, self.order, product)
+        return product.reshape(values.shape)
+
+    def with_ancestors(self, rows: Integers) -> tuple["Relationship", Integers]:
+        """The part that holds these people and their ancestors, and which rows it holds, sorted."""
+        kept = newest = np.unique(rows)
+        while len(newest):
+            newest = np.setdiff1d(self.sources[newest], np.append(kept, -1))
+            kept = np.union1d(kept, newest)
+        sources, generation = self.sources[kept], self.generation[kept]
+        part = Relationship(
+            np.where(sources >= 0, np.searchsorted(kept, sources), -1),
+            np.argsort(generation, kind="stable"),
+            generation,
+            self.inbreeding[kept],
+            self.mendelian[kept],
+        )
+        return part, kept
+
+    def among(self, rows: Integers) -> Floats:
+        """The dense block of A for some people."""
+        require_memory(8 * len(rows) ** 2, f"The relationship matrix of {len(rows):,} people")
+        part, kept = self.with_ancestors(rows)
+        places = np.searchsorted(kept, rows)
+        block = np.empty((len(rows), len(rows)))
+        for span in spans(len(rows), COLUMNS_AT_ONCE):
+            block[:, span] = part.times(np.arange(len(kept))[:, None] == places[span])[places]
+        return block
+
+    def inverse_factor(self) -> tuple[Any, Integers]:
+        """Sparse R, with R'R the inverse of A among distinct genomes, and each person's column.
+
+        R has at most three entries in a row. Identical twins share a column: with both, A would
+        be singular.
+        """
+        from scipy import sparse
+
+        is_copy = self.mendelian == 0
+        own, column = np.flatnonzero(~is_copy), np.cumsum(~is_copy) - 1
+        column[is_copy] = column[self.sources[is_copy, 0]]
+        entries = np.column_stack([own, self.sources[own]])
+        values = np.array([1.0, -0.5, -0.5]) / np.sqrt(self.mendelian[own, None])
+        known = entries >= 0
+        places = (np.nonzero(known)[0], column[entries[known]])
+        return sparse.csr_array((values[known], places), shape=(len(own), len(own))), column
