@@ -1,0 +1,232 @@
+"""Regression of a 0/1 outcome by Newton's method (IRLS).
+
+Maximises sum_i w_i log F(s_i (offset_i + x_i'b) / scale_i), where s_i is +1 for a case and -1 for
+a control. A column that repeats earlier ones gets the coefficient 0. Where the data are separated
+there is no maximum, and a weak normal prior on the slopes is added.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.errors import ConvergenceError
+from famrisk_cli.resources import parallel_map, spans
+
+# People x terms, whole or as blocks of columns that stand side by side.
+Design = Floats | Sequence[Floats]
+# From the signed predictor t: log F(t), its derivative, and minus its second derivative.
+Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
+
+ROWS_PER_PIECE = 8192
+MOST_STEPS = 200
+# Of the Newton decrement, the squared length of the next step in standard errors.
+CONVERGED = 1e-10
+NEARLY_CONVERGED = 1e-4
+COLLINEAR = 1e-11
+PRIOR_SD = 2.5
+
+
+def expit(log_odds: Floats) -> Floats:
+    return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))
+
+
+def logit_link(signed: Floats) -> tuple[Floats, Floats, Floats]:
+    bounded = np.maximum(signed, -700)
+    odds_against = np.exp(-bounded)
+    fitted = 1 / (1 + odds_against)
+    missed = odds_against * fitted
+    return np.log(fitted) + (signed - bounded), missed, missed * fitted
+
+
+@dataclass(frozen=True, eq=False)
+class LogisticFit:
+    """`used` is False for constant and collinear columns. `information` includes any prior."""
+
+    coefficients: Floats
+    information: Floats
+    used: Flags
+    separated: bool
+    total_weight: float
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the coefficients; 0 for columns that were not used."""
+        return _inverse(self.information, self.used)
+
+
+def independent_columns(gram: Floats) -> Flags:
+    """Which columns of X are no combination of those before them, given X'WX."""
+    left = gram.copy()
+    used = np.zeros(len(gram), bool)
+    for column in range(len(gram)):
+        if left[column, column] > max(COLLINEAR * gram[column, column], 1e-290):
+            used[column] = True
+            left -= np.outer(left[column], left[column] / left[column, column])
+    return used
+
+
+def _inverse(information: Floats, used: Flags) -> Floats:
+    kept = information[np.ix_(used, used)]
+    scale = np.sqrt(np.maximum(np.diag(kept), 1e-150))
+    scales = np.outer(scale, scale)
+    inverse = np.zeros_like(information)
+    inverse[np.ix_(used, used)] = np.linalg.inv(kept / scales + 1e-15 * np.eye(len(kept))) / scales
+    return inverse
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    coefficients: Floats
+    objective: float
+    gradient: Floats
+    information: Floats | None
+
+
+class Regression:
+    """The data of one fit. Put the intercept, a column of ones, first in `design`."""
+
+    def __init__(
+        self,
+        design: Design,
+        status: Floats | Flags,
+        *,
+        weights: Floats | None = None,
+        offset: Floats | None = None,
+        scale: Floats | None = None,
+        link: Link = logit_link,
+    ) -> None:
+        self._blocks = [design] if isinstance(design, np.ndarray) else list(design)
+        self._edges = np.cumsum([0, *(block.shape[1] for block in self._blocks)])
+        sign = 2.0 * status - 1
+        self._sign = sign if scale is None else sign / scale
+        self._weights = np.ones(len(status)) if weights is None else weights
+        self._offset, self._link = offset, link
+        self._pieces = spans(len(status), ROWS_PER_PIECE)
+
+    def _derivatives(self, coefficients: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
+        predictor = 0.0 if self._offset is None else self._offset[rows]
+        for block, start, end in zip(self._blocks, self._edges, self._edges[1:], strict=False):
+            predictor = predictor + np.dot(block[rows], coefficients[start:end])
+        return self._link(predictor * self._sign[rows])
+
+    def _scaled_rows(self, rows: slice, factors: Floats) -> Floats:
+        scaled = np.hstack([block[rows] for block in self._blocks], dtype=np.float64)
+        scaled *= factors[:, None]
+        return scaled
+
+    def _evaluate(self, coefficients: Floats, prior: Floats, curvature: bool) -> _Point:
+        def piece(rows: slice) -> tuple[float, Floats, Floats | float]:
+            log_fit, slope, bend = self._derivatives(coefficients, rows)
+            weights, sign = self._weights[rows], self._sign[rows]
+            residual = weights * sign * slope
+            gradient = np.concatenate([np.dot(residual, block[rows]) for block in self._blocks])
+            if not curvature:
+                return float(weights @ log_fit), gradient, 0.0
+            root = self._scaled_rows(rows, np.sqrt(weights * bend) * sign)
+            return float(weights @ log_fit), gradient, root.T @ root
+
+        found = parallel_map(piece, self._pieces)
+        objective, gradient, information = (sum(part) for part in zip(*found, strict=True))
+        return _Point(
+            coefficients,
+            objective - prior @ coefficients**2 / 2,
+            gradient - prior * coefficients,
+            information + np.diag(prior) if curvature else None,
+        )
+
+    def _prior_precision(self) -> Floats:
+        """A slope's prior SD is PRIOR_SD per step of a two-valued column, else per two SDs."""
+        precision = []
+        for column in (column for block in self._blocks for column in block.T):
+            values = column[self._weights > 0]
+            low, high = values.min(), values.max()
+            two_valued = ((values == low) | (values == high)).all()
+            precision.append(((high - low if two_valued else 2 * values.std()) / PRIOR_SD) ** 2)
+        return np.array(precision)
+
+    def _step(self, point: _Point, step: Floats, prior: Floats, curvature: bool) -> _Point:
+        """The point a step away, or a fraction of it if the whole would overshoot."""
+        for halvings in range(60):
+            reached = self._evaluate(point.coefficients + step / 2**halvings, prior, curvature)
+            if reached.objective >= point.objective - 1e-11 * (1 + abs(point.objective)):
+                break
+        return reached
+
+    def _spans_the_same(self, start: LogisticFit) -> bool:
+        """Whether a sample of the rows proves that no column of `start` has become redundant."""
+        rows = slice(None, None, len(self._pieces))
+        sample = self._scaled_rows(rows, np.sqrt(self._weights[rows]))
+        return bool((independent_columns(sample.T @ sample) == start.used).all())
+
+    def _maximise(self, start: LogisticFit | None, separated: bool) -> LogisticFit | None:
+        """None if the likelihood has no maximum."""
+        total, terms = float(self._weights.sum()), self._edges[-1]
+        prior = self._prior_precision() if separated else np.zeros(terms)
+        if start and self._spans_the_same(start):
+            point = self._evaluate(start.coefficients, prior, curvature=False)
+            used, information = start.used, start.information * total / start.total_weight
+        else:
+            point = self._evaluate(start.coefficients if start else np.zeros(terms), prior, True)
+            assert point.information is not None
+            used = independent_columns(point.information - np.diag(prior))
+            if start and (used != start.used).any():
+                return self._maximise(None, separated)
+        previous, was_exact = np.inf, False
+        for _ in range(MOST_STEPS):
+            exact = point.information is not None
+            if point.information is not None:
+                information = point.information
+            step = _inverse(information, used) @ point.gradient
+            decrement = float(step @ point.gradient)
+            if decrement < CONVERGED:
+                return LogisticFit(point.coefficients + step, information, used, separated, total)
+            # Newton's method ends quadratically, unless a coefficient is on its way to infinity.
+            crawling = exact and was_exact and previous / 10 < decrement < NEARLY_CONVERGED
+            if crawling and not separated:
+                return None
+            # The curvature is most of the cost, so near a start the last one serves while it can.
+            borrowing = start is not None and decrement < previous / 50
+            point = self._step(point, step, prior, not borrowing)
+            previous, was_exact = decrement, exact
+        if separated:
+            raise ConvergenceError(
+                f"A regression did not converge in {MOST_STEPS} steps. Look for extreme values in "
+                "the scores and covariates, or use fewer of them."
+            )
+        return None
+
+    def fit(self, start: LogisticFit | None = None) -> LogisticFit:
+        """`start`, a fit of the same terms to more people or with another offset, saves time.
+
+        Its curvature may be reused, so take standard errors from a fit without a start.
+        """
+        found = None if start and start.separated else self._maximise(start, separated=False)
+        found = found or self._maximise(start if start and start.separated else None, True)
+        assert found is not None
+        return found
+
+    def robust_covariance(self, fit: LogisticFit, clusters: Integers | None = None) -> Floats:
+        """The sandwich estimate, for sampling weights and for people who come in families."""
+
+        def scores(rows: slice) -> Floats:
+            slope = self._derivatives(fit.coefficients, rows)[1]
+            return self._scaled_rows(rows, self._weights[rows] * self._sign[rows] * slope)
+
+        each = np.concatenate(parallel_map(scores, self._pieces))
+        if clusters is not None:
+            each = np.column_stack([np.bincount(clusters, column) for column in each.T])
+        return fit.covariance @ (each.T @ each) @ fit.covariance
+
+
+def fit_logistic(
+    design: Design,
+    status: Floats | Flags,
+    *,
+    weights: Floats | None = None,
+    offset: Floats | None = None,
+    start: LogisticFit | None = None,
+) -> LogisticFit:
+    """Logistic regression. `design` is people x terms, and its first column is all ones."""
+    return Regression(design, status, weights=weights, offset=offset).fit(start)
