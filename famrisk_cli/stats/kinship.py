@@ -54,7 +54,7 @@ def descent_order(pedigree: Pedigree) -> tuple[Integers, Integers]:
 def connected_families(pedigree: Pedigree, *groups: Integers) -> Integers:
     """A number per person, from 0, shared by all who are linked by descent or by a child.
 
-    Each of `groups` (such as `pedigree.household`) also links those with the same label; -1 is none.
+    Each of `groups` (such as `pedigree.household`) also links equal labels; -1 is none.
     """
     links = [pedigree.sources]
     for labels in groups:
