@@ -1,6 +1,7 @@
 """Options of `famrisk train`."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from famrisk_cli.options.common import (
     CovariateOptions,
@@ -8,9 +9,86 @@ from famrisk_cli.options.common import (
     OutcomeOptions,
     ReportOptions,
     RunOptions,
+    ShardOptions,
 )
+from famrisk_cli.options.declare import File, Numbers, Option
+from famrisk_cli.options.fblmm import FblmmOptions
+from famrisk_cli.options.lasso import LassoOptions
+from famrisk_cli.options.pedigree import PedigreeOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(GenotypeOptions, OutcomeOptions, CovariateOptions, ReportOptions, RunOptions):
-    """Learn polygenic score weights from genotypes and an outcome."""
+class MixtureOptions:
+    h2: Annotated[
+        float | None,
+        Option("Mixture: SNP heritability, observed scale. Default: tuned.", above=0, below=1),
+    ] = None
+    prior_p: Annotated[
+        Numbers | None,
+        Option("Mixture: share of variants with large effects. Repeatable.", above=0, below=1),
+    ] = None
+    prior_f2: Annotated[
+        Numbers | None,
+        Option("Mixture: share of heritability in small effects. Repeatable.", above=0, below=1),
+    ] = None
+    prior_alpha: Annotated[
+        Numbers | None,
+        Option(
+            "Mixture: an allele's effect has variance (p(1-p))^alpha; BOLT-LMM's is -1. Repeatable.",
+            low=-2,
+            high=1,
+        ),
+    ] = None
+    max_sweeps: Annotated[int, Option("Most passes over the variants in one fit.", low=1)] = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(
+    GenotypeOptions,
+    OutcomeOptions,
+    CovariateOptions,
+    MixtureOptions,
+    LassoOptions,
+    FblmmOptions,
+    PedigreeOptions,
+    ReportOptions,
+    ShardOptions,
+    RunOptions,
+):
+    """Learn polygenic score weights from genotypes."""
+
+    method: Annotated[
+        Literal["mixture", "lasso", "fblmm"],
+        Option("BOLT-LMM's mixture of normals, the LASSO, or the family-based mixed model."),
+    ] = "mixture"
+    folds: Annotated[
+        int | None,
+        Option("Folds for tuning, each held out in turn. Default: by method.", low=2, high=20),
+    ] = None
+    mind: Annotated[
+        float | None,
+        Option(
+            "Drop people with a larger share of missing calls. Default: 0.1; lasso 0.03.",
+            low=0,
+            high=1,
+        ),
+    ] = None
+    geno: Annotated[
+        float | None,
+        Option(
+            "Drop variants with a larger share of missing calls. Default: 0.1; lasso 0.03.",
+            low=0,
+            high=1,
+        ),
+    ] = None
+    maf: Annotated[
+        float, Option("Drop variants with a lower minor allele frequency.", low=0, high=0.5)
+    ] = 0.001
+    include_x: Annotated[bool, Option("Use chromosome X as well as the autosomes.")] = False
+    fh: Annotated[
+        File | None, Option("Family history table: train on liability given that history.")
+    ] = None
+    prevalence: Annotated[
+        float | None,
+        Option("Population prevalence, if it is not the cohort's.", above=0, below=1),
+    ] = None

@@ -1,0 +1,119 @@
+"""What every trainer of polygenic scores is given, and what it gives back."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.traits import Covariates, Outcome
+from famrisk_cli.genotypes.coding import Moments
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.jobs import State
+from famrisk_cli.messages import note
+from famrisk_cli.resources import format_size, spare_memory
+
+Table = Mapping[str, np.ndarray]
+COLLINEAR = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Trait:
+    """One outcome, on the people of the training matrix; NaN for those outside `people`.
+
+    `target` is what is fitted: the outcome's values, or each person's expected liability.
+    `moments` are those of `people`, and `usable` marks the variants that pass QC among them.
+    """
+
+    outcome: Outcome
+    target: Floats
+    people: Integers
+    moments: Moments
+    usable: Flags
+
+    @property
+    def fits_status(self) -> bool:
+        return self.outcome.binary and self.target is self.outcome.values
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """`matrix` has the people and the usable variants of any trait. Splits keep `families` whole."""
+
+    matrix: GenotypeMatrix
+    covariates: Covariates
+    traits: tuple[Trait, ...]
+    families: Integers
+
+    def of_traits(self, traits: slice) -> "Training":
+        return replace(self, traits=self.traits[traits])
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedScore:
+    """Weights per allele for each variant of the matrix; all zeros is the null model.
+
+    `held_out` is each person's centred score from fits that did not see them, or NaN. `details` go
+    into the model file, and each of `tables` becomes an output.
+    """
+
+    weights: Floats
+    held_out: Floats
+    tuning: Table
+    stopped: str
+    converged: bool = True
+    details: Mapping[str, Any] = field(default_factory=dict)
+    tables: Mapping[str, Table] = field(default_factory=dict)
+
+    @property
+    def is_null(self) -> bool:
+        return not self.weights.any()
+
+    def state(self, prefix: str) -> State:
+        """Arrays and a string, which a shard or a checkpoint can store."""
+        tables = {"tuning": self.tuning, **self.tables}
+        plain = {
+            "stopped": self.stopped,
+            "converged": self.converged,
+            "details": self.details,
+            "columns": {what: list(table) for what, table in tables.items()},
+        }
+        return {
+            f"{prefix}weights": self.weights,
+            f"{prefix}held_out": self.held_out,
+            f"{prefix}plain": json.dumps(plain, default=lambda value: value.tolist()),
+            **{
+                f"{prefix}{what}.{name}": np.asarray(column)
+                for what, table in tables.items()
+                for name, column in table.items()
+            },
+        }
+
+    @staticmethod
+    def from_state(state: State, prefix: str) -> "TrainedScore":
+        plain = json.loads(str(state[f"{prefix}plain"]))
+        tables = {
+            what: {name: state[f"{prefix}{what}.{name}"] for name in names}
+            for what, names in plain.pop("columns").items()
+        }
+        weights, held_out = state[f"{prefix}weights"], state[f"{prefix}held_out"]
+        return TrainedScore(weights, held_out, tables.pop("tuning"), tables=tables, **plain)
+
+
+def covariate_basis(covariates: Floats) -> Floats:
+    """Orthonormal columns that span the intercept, which comes first, and the covariates."""
+    people = len(covariates)
+    varying = covariates[:, np.ptp(covariates, axis=0) > 0]
+    centred = varying - varying.mean(axis=0)
+    basis, sizes, _ = np.linalg.svd(centred / np.linalg.norm(centred, axis=0), full_matrices=False)
+    return np.column_stack([np.full(people, people**-0.5), basis[:, sizes > COLLINEAR]])
+
+
+def hold_if_it_fits(matrix: GenotypeMatrix, reserve: float) -> GenotypeMatrix:
+    """The matrix in memory if that leaves `reserve` bytes spare; else as it is, to be streamed."""
+    if matrix.nbytes + 3 * matrix.chunk_bytes + reserve <= spare_memory():
+        return matrix.hold()
+    note(f"The genotypes ({format_size(matrix.nbytes)}) pass --memory, so each pass reads them.")
+    return matrix
