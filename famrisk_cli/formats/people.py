@@ -168,13 +168,9 @@ def read_sex(table: Table, name: str) -> Integers:
 
 
 def _describe(table: Table, name: str) -> Covariate:
-    if table.plain_numbers(name) is not None:
+    if table.holds_numbers(name):
         return Covariate(name)
-    cells = pc.utf8_lower(table.text(name))
-    # Mostly numbers: a stray word is an error to report, not a reason to make categories.
-    if 2 * table.number_like(name).sum() >= len(cells) - cells.null_count:
-        return Covariate(name)
-    levels = sorted(factorize(cells)[1])
+    levels = sorted(factorize(pc.utf8_lower(table.text(name)))[1])
     measured = len(levels) > 20 and all(level.lstrip("-")[:1].isdigit() for level in levels)
     if measured or len(levels) > MOST_LEVELS:
         raise InputError(

@@ -98,6 +98,12 @@ class Table:
         cells = pc.replace_substring(self._signed(name), ",", ".")
         return to_numpy(pc.match_substring_regex(cells, NUMBER))
 
+    def holds_numbers(self, name: str) -> bool:
+        """Whether most cells are numbers: a stray word among them is an error, not a category."""
+        if self.plain_numbers(name) is not None:
+            return True
+        return bool(2 * self.number_like(name).sum() >= len(self) - self.text(name).null_count)
+
     def _signed(self, name: str) -> Text:
         return pc.replace_substring(self.text(name), "\N{MINUS SIGN}", "-")
 

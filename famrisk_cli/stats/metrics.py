@@ -1,4 +1,4 @@
-"""The area under the ROC curve, and what two Gaussians predict (Lello et al. 2019, appendix F)."""
+"""AUC, liability R², and what two Gaussians predict (Lello et al. 2019, appendix F)."""
 
 import math
 from dataclasses import dataclass
@@ -19,6 +19,17 @@ def auc(scores: Floats, is_case: Flags | Floats) -> float:
         controls.searchsorted(cases, "left").sum() + controls.searchsorted(cases, "right").sum()
     )
     return float(beaten / (2 * len(cases) * len(controls)))
+
+
+def liability_r2(
+    observed_r2: Floats | float, prevalence: Floats | float, case_share: Floats | float
+) -> Floats:
+    """Lee et al. 2012. Where the two shares are equal it is Hujoel et al.'s formula."""
+    threshold = -ndtri(prevalence)
+    density = np.exp(-(threshold**2) / 2) / math.sqrt(2 * math.pi)
+    factor = (prevalence * (1 - prevalence) / density) ** 2 / (case_share * (1 - case_share))
+    excess = density / prevalence * (case_share - prevalence) / (1 - prevalence)
+    return factor * observed_r2 / (1 + factor * excess * (excess - threshold) * observed_r2)
 
 
 @dataclass(frozen=True)
