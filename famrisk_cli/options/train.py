@@ -11,10 +11,10 @@ from famrisk_cli.options.common import (
     RunOptions,
     ShardOptions,
 )
-from famrisk_cli.options.declare import File, Numbers, Option
+from famrisk_cli.options.declare import Numbers, Option
 from famrisk_cli.options.fblmm import FblmmOptions
 from famrisk_cli.options.lasso import LassoOptions
-from famrisk_cli.options.pedigree import PedigreeOptions
+from famrisk_cli.options.pedigree import FamilyLiabilityOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,6 @@ class MixtureOptions:
             high=1,
         ),
     ] = None
-    max_sweeps: Annotated[int, Option("Most passes over the variants in one fit.", low=1)] = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +49,7 @@ class TrainOptions(
     MixtureOptions,
     LassoOptions,
     FblmmOptions,
-    PedigreeOptions,
+    FamilyLiabilityOptions,
     ReportOptions,
     ShardOptions,
     RunOptions,
@@ -82,13 +81,14 @@ class TrainOptions(
         ),
     ] = None
     maf: Annotated[
-        float, Option("Drop variants with a lower minor allele frequency.", low=0, high=0.5)
-    ] = 0.001
-    include_x: Annotated[bool, Option("Use chromosome X as well as the autosomes.")] = False
-    fh: Annotated[
-        File | None, Option("Family history table: train on liability given that history.")
-    ] = None
-    prevalence: Annotated[
         float | None,
-        Option("Population prevalence, if it is not the cohort's.", above=0, below=1),
+        Option(
+            "Drop variants with a lower minor allele frequency. Default: 0.001; fblmm 0.",
+            low=0,
+            high=0.5,
+        ),
+    ] = None
+    include_x: Annotated[bool, Option("Use chromosome X as well as the autosomes.")] = False
+    max_iterations: Annotated[
+        int | None, Option("Most passes over the variants in one fit. Default: by method.", low=1)
     ] = None

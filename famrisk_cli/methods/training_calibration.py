@@ -1,0 +1,115 @@
+"""From a score and covariates to a risk or a prediction, as learnt on held-out people.
+
+A score fits its own training people far better than new ones, so only scores from fits that did
+not see a person can calibrate it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.methods.training import TrainedScore, Trait, covariate_basis
+from famrisk_cli.stats.logistic import expit, fit_logistic
+from famrisk_cli.stats.metrics import auc
+
+# Percentiles are read between the means of this many equal groups, so none is one person's value.
+MOST_GROUPS, GROUP_SIZE = 1000, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The predictor is intercept + covariates . effects + slope (sum of weights x copies).
+
+    For a disease it is the log odds. `landmarks` are its means in equal groups, in rising order.
+    """
+
+    binary: bool
+    intercept: float
+    effects: Floats
+    slope: float
+    landmarks: Floats
+
+    @staticmethod
+    def from_document(entry: Mapping[str, Any]) -> "Calibration":
+        effects, landmarks = (np.array(entry[key], float) for key in ("effects", "landmarks"))
+        return Calibration(
+            bool(entry["binary"]),
+            float(entry["intercept"]),
+            effects,
+            float(entry["slope"]),
+            landmarks,
+        )
+
+    def predict(self, sums: Floats, covariates: Floats) -> tuple[Floats, Floats]:
+        """Each person's risk or prediction, and its percentile."""
+        predictor = self.intercept + (covariates * self.effects).sum(axis=1) + self.slope * sums
+        ranks = 100 * (np.arange(len(self.landmarks)) + 0.5) / len(self.landmarks)
+        landmarks, group = np.unique(self.landmarks, return_inverse=True)
+        middle_ranks = np.bincount(group, ranks) / np.bincount(group)
+        percentiles = np.interp(predictor, landmarks, middle_ranks) + 0 * predictor
+        return expit(predictor) if self.binary else predictor, percentiles
+
+
+def _regress(values: Floats, binary: bool, terms: Floats) -> Floats:
+    """The intercept and the slopes; 0 for a constant term."""
+    centre = terms.mean(axis=0)
+    scale = np.where(np.ptp(terms, axis=0) > 0, terms.std(axis=0), np.inf)
+    design = np.column_stack([np.ones(len(values)), (terms - centre) / scale])
+    fitted = (
+        fit_logistic(design, values).coefficients if binary else np.linalg.lstsq(design, values)[0]
+    )
+    return np.array([fitted[0] - fitted[1:] @ (centre / scale), *(fitted[1:] / scale)])
+
+
+def _population_weights(status: Floats, prevalence: float | None) -> Floats:
+    if prevalence is None:
+        return np.ones(len(status))
+    return np.where(status > 0, prevalence / status.mean(), (1 - prevalence) / (1 - status.mean()))
+
+
+def _landmarks(predictor: Floats, weights: Floats) -> Floats:
+    order = np.argsort(predictor)
+    groups = int(np.clip(len(order) // GROUP_SIZE, 1, MOST_GROUPS))
+    reached = np.concatenate([[0], np.cumsum(weights[order])]) / weights.sum()
+    area = np.concatenate([[0], np.cumsum((predictor * weights)[order])]) / weights.sum()
+    means = groups * np.diff(np.interp(np.linspace(0, 1, groups + 1), reached, area))
+    # Rounding makes the groups of people who tie exactly equal.
+    step = 1e-9 * max(np.abs(means).max(), 1e-200)
+    return np.maximum.accumulate(np.rint(means / step) * step)
+
+
+def calibrate(
+    trait: Trait, score: TrainedScore, covariates: Floats, prevalence: float | None
+) -> Calibration | None:
+    """None if nobody, or no case or no control, was held out."""
+    held_out = np.where(score.is_null, 0, score.held_out)
+    people = trait.people[~np.isnan(held_out[trait.people])]
+    values, binary = trait.outcome.values[people], trait.outcome.binary
+    if not len(values) or not np.ptp(values):
+        return None
+    terms = np.column_stack([covariates[people], held_out[people]])
+    fitted = _regress(values, binary, terms)
+    if fitted[-1] < 0:
+        # Chance, in a weak score. It is given no weight rather than turned round.
+        fitted = np.append(_regress(values, binary, terms[:, :-1]), 0)
+    weights = _population_weights(values, prevalence if binary else None)
+    if binary:
+        fitted[0] += np.log(weights[values > 0][0] / weights[values == 0][0])
+    landmarks = _landmarks(fitted[0] + terms @ fitted[1:], weights)
+    intercept = fitted[0] - fitted[-1] * (score.weights @ trait.moments.mean)
+    return Calibration(binary, intercept, fitted[1:-1], fitted[-1], landmarks)
+
+
+def held_out_accuracy(trait: Trait, score: TrainedScore, covariates: Floats) -> dict[str, float]:
+    """The squared correlation with the outcome, both adjusted for covariates, and the AUC."""
+    people = trait.people[~np.isnan(score.held_out[trait.people])]
+    if score.is_null or len(people) < 2:
+        return {}
+    basis = covariate_basis(covariates[people])
+    pair = np.column_stack([trait.outcome.values[people], score.held_out[people]])
+    (outcomes, shared), (_, scores) = pair.T @ (pair - basis @ (basis.T @ pair))
+    accuracy = {"people": len(people), "r2": shared**2 / max(outcomes * scores, 1e-300)}
+    return accuracy | ({"auc": auc(pair[:, 1], pair[:, 0])} if trait.outcome.binary else {})
