@@ -1,0 +1,1 @@
+"""Accuracy and calibration of scores and risks, with jackknife errors."""

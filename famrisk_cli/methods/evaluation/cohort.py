@@ -1,0 +1,187 @@
+"""One group of people, and everything that is measured in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.traits import Outcome
+from famrisk_cli.methods.evaluation import disease
+from famrisk_cli.methods.evaluation.measures import Association, Estimate, Measure, Measures
+from famrisk_cli.methods.evaluation.ranking import Predictor, Ranked
+from famrisk_cli.resources import parallel_map
+from famrisk_cli.stats.jackknife import Blocks, standard_error
+
+COMPARED = ("auc", "r2_liability", "r2_probit", "brier", "pearson_r", "r2", "rmse", "mae")
+FEWEST_OF_EACH = 2
+FEWEST_PER_PERCENTILE = 5
+# Standard errors by which a population sample's share of cases may stray from the prevalence.
+CHANCE = 3.0
+
+Estimates = dict[str, Estimate]
+
+
+def is_measurable(outcome: Floats, binary: bool) -> bool:
+    if binary:
+        return bool(FEWEST_OF_EACH <= outcome.sum() <= len(outcome) - FEWEST_OF_EACH)
+    return len(outcome) >= 2 * FEWEST_OF_EACH and bool(np.ptp(outcome) > 0)
+
+
+def equal_groups(people: float, fewest: int, most: int = 100) -> int:
+    """The most groups, of whole percentiles, that hold at least `fewest` people each."""
+    return next((count for count in (100, 50, 20, 10, 5) if count <= min(most, people / fewest)), 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """People with a known outcome. `blocks` are the jackknife's; `prevalence` is the user's."""
+
+    name: str
+    outcome: Outcome
+    predictors: list[Predictor]
+    blocks: Integers
+    prevalence: float | None
+
+    @property
+    def is_ascertained(self) -> bool:
+        """Whether the share of cases is further from the prevalence than chance would take it."""
+        if self.prevalence is None:
+            return False
+        status = self.outcome.values
+        error = math.sqrt(self.prevalence * (1 - self.prevalence) / len(status))
+        return bool(abs(status.mean() - self.prevalence) > CHANCE * error)
+
+    def ranked(self, predictor: Predictor, among: Flags | None = None) -> Ranked:
+        values = predictor.values if among is None else np.where(among, predictor.values, np.nan)
+        weighted_to = self.prevalence if self.is_ascertained else None
+        return Ranked.of(values, self.outcome.values, self.blocks, weighted_to)
+
+    def can_measure(self, known: Flags) -> bool:
+        return is_measurable(self.outcome.values[known], self.outcome.binary)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Of one predictor in one cohort. `percentiles` holds columns, with a row per percentile."""
+
+    predictor: Predictor
+    estimates: Estimates
+    compared: Measures
+    percentiles: dict[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """`differences[a, b]` is predictor a minus predictor b, in the people who have both."""
+
+    cohort: Cohort
+    findings: dict[str, Findings]
+    differences: dict[tuple[str, str], Estimates]
+
+    def gain(self, name: str, baseline: str | None) -> Estimates:
+        found = self.differences.get((name, baseline), {}) if baseline else {}
+        return {metric: each for metric, each in found.items() if metric.startswith("delta_")}
+
+
+def _trait_accuracy(ranked: Ranked) -> Measures:
+    association = Association.of(ranked.values, ranked.outcome, ranked.blocks)
+    correlation, people = association.correlation, ranked.blocks.sums()
+    errors = ranked.outcome - ranked.values
+    return {
+        "pearson_r": Measure(correlation, correlation),
+        "r2": Measure(correlation.clip(0) ** 2, correlation, one_sided=True),
+        "rmse": Measure(np.sqrt(ranked.blocks.sums(errors**2) / people)),
+        "mae": Measure(ranked.blocks.sums(np.abs(errors)) / people),
+        **association.calibration(tested=True),
+    }
+
+
+def _accuracy(cohort: Cohort, ranked: Ranked, is_risk: bool) -> Measures:
+    if cohort.outcome.binary:
+        return disease.accuracy(ranked, is_risk, cohort.prevalence)
+    return _trait_accuracy(ranked)
+
+
+def _percentiles(ranked: Ranked, linear: disease.Scaled | None) -> dict[str, Floats]:
+    count = equal_groups(len(ranked.values), FEWEST_PER_PERCENTILE)
+    tails = ranked.tails(count)
+    groups = tails.between()
+    columns = {
+        "percentile_from": np.arange(count) * (100 / count),
+        "percentile_to": np.arange(1, count + 1) * (100 / count),
+        "predicted": groups.mean_predicted,
+        "observed": groups.observed[:, 0],
+        "observed_se": standard_error(groups.observed),
+    }
+    if linear is not None:
+        for name, ratio in disease.tail_ratios(linear, tails, 1 - np.arange(count) / count).items():
+            columns[name] = ratio[:, 0]
+            if not name.startswith("gaussian"):
+                columns[f"{name}_se"] = standard_error(ratio)
+    return {name: np.where(np.isfinite(cells), cells, np.nan) for name, cells in columns.items()}
+
+
+def _estimates(measures: Measures) -> Estimates:
+    return {name: measure.estimate() for name, measure in measures.items()}
+
+
+def _findings(
+    cohort: Cohort, predictor: Predictor, tails: Sequence[float], thresholds: Sequence[float]
+) -> Findings:
+    ranked, is_risk = cohort.ranked(predictor), predictor.is_risk
+    measures = _accuracy(cohort, ranked, is_risk)
+    compared = {name: measures[name] for name in COMPARED if name in measures}
+    estimates = {"n": Estimate(len(ranked.values))}
+    if not cohort.outcome.binary:
+        estimates |= _estimates(measures)
+        return Findings(predictor, estimates, compared, _percentiles(ranked, None))
+    linear = disease.on_linear_scale(ranked, is_risk)
+    measures |= disease.log_odds_line(linear, is_risk)
+    measures |= disease.benefit_measures(ranked, thresholds) if is_risk else {}
+    measures |= disease.tail_measures(linear, tails)
+    estimates |= {
+        "n_cases": Estimate(len(ranked.cases.values)),
+        **_estimates(measures),
+        "normality_chi2_cases": disease.normality(linear.values[0], linear.cases),
+        "normality_chi2_controls": disease.normality(linear.values[1], linear.controls),
+    }
+    return Findings(predictor, estimates, compared, _percentiles(ranked, linear))
+
+
+def _difference(cohort: Cohort, first: Findings, second: Findings) -> Estimates:
+    pair = (first.predictor, second.predictor)
+    unknown = [np.isnan(predictor.values) for predictor in pair]
+    both = ~(unknown[0] | unknown[1])
+    if np.array_equal(*unknown):
+        ours, theirs = first.compared, second.compared
+    elif cohort.can_measure(both):
+        ours, theirs = (_accuracy(cohort, cohort.ranked(each, both), each.is_risk) for each in pair)
+    else:
+        return {}
+    shared = [name for name in COMPARED if name in ours and name in theirs]
+    measures = {f"delta_{name}": ours[name].minus(theirs[name]) for name in shared}
+    rows = slice(None) if both.all() else both
+    blocks = Blocks.of(cohort.blocks[rows])
+    correlation = Association.of(pair[0].values[rows], pair[1].values[rows], blocks).correlation
+    return _estimates(measures | {"correlation": Measure(correlation, correlation)})
+
+
+def evaluate_cohort(
+    cohort: Cohort,
+    pairs: Sequence[tuple[str, str]],
+    tails: Sequence[float],
+    thresholds: Sequence[float],
+) -> Evaluation:
+    """Predictors that too few of these people have are left out, and so are their pairs."""
+    usable = [each for each in cohort.predictors if cohort.can_measure(~np.isnan(each.values))]
+    # What is undefined (an odds ratio with no controls, a slope on a constant) becomes NA.
+    with np.errstate(all="ignore"):
+        found = parallel_map(lambda each: _findings(cohort, each, tails, thresholds), usable)
+        findings = {each.predictor.name: each for each in found}
+        pairs = [pair for pair in pairs if findings.keys() >= set(pair)]
+        differences = parallel_map(
+            lambda pair: _difference(cohort, findings[pair[0]], findings[pair[1]]), pairs
+        )
+    return Evaluation(cohort, findings, dict(zip(pairs, differences, strict=True)))

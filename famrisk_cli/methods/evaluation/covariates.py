@@ -1,0 +1,69 @@
+"""The null model (covariates alone) and the full ones (covariates and a predictor), out of fold."""
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.methods.evaluation.cohort import Cohort, is_measurable
+from famrisk_cli.methods.evaluation.ranking import Predictor, log_odds
+from famrisk_cli.resources import require_memory
+from famrisk_cli.stats.logistic import expit, fit_logistic
+
+NULL_MODEL = "covariates"
+FOLDS = 10
+
+
+def full_model(predictor: str) -> str:
+    return f"{predictor}+{NULL_MODEL}"
+
+
+def _logistic(design: Floats, status: Floats, folds: Integers, prevalence: float | None) -> Floats:
+    risks = np.full(len(status), np.nan)
+    # The fit to everyone only gives each fold's fit a place to start.
+    start = fit_logistic(design, status)
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        if not is_measurable(status[~held_out], binary=True):
+            continue
+        fit = fit_logistic(design, status, weights=1.0 * ~held_out, start=start)
+        linear = design[held_out] @ fit.coefficients
+        if prevalence is not None:
+            linear += np.diff(log_odds(np.array([status[~held_out].mean(), prevalence])))
+        risks[held_out] = expit(linear)
+    return risks
+
+
+def _linear(design: Floats, outcome: Floats, folds: Integers) -> Floats:
+    predictions = np.empty(len(outcome))
+    gram, products = design.T @ design, design.T @ outcome
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        rows = design[held_out]
+        left = (gram - rows.T @ rows, products - rows.T @ outcome[held_out])
+        predictions[held_out] = rows @ np.linalg.lstsq(*left, rcond=1e-11)[0]
+    return predictions
+
+
+def _out_of_fold(cohort: Cohort, name: str, terms: Floats) -> Predictor:
+    outcome, known = cohort.outcome, ~np.isnan(terms).any(axis=1)
+    values = np.full(len(terms), np.nan)
+    if cohort.can_measure(known):
+        design = np.column_stack([np.ones(known.sum()), terms[known]])
+        # A change of units, which alters no prediction, keeps the equations well conditioned.
+        design[:, 1:] -= design[0, 1:].copy()
+        design /= np.maximum(np.abs(design).max(axis=0), 1e-300)
+        folds = cohort.blocks[known] % FOLDS
+        if outcome.binary:
+            prevalence = cohort.prevalence if cohort.is_ascertained else None
+            values[known] = _logistic(design, outcome.values[known], folds, prevalence)
+        else:
+            values[known] = _linear(design, outcome.values[known], folds)
+    return Predictor(name, values, outcome.binary)
+
+
+def covariate_models(cohort: Cohort, covariates: Floats) -> list[Predictor]:
+    """Folds are unions of jackknife blocks, so they too keep families whole."""
+    require_memory(4 * (covariates.nbytes + 16 * len(covariates)), "Fitting the covariates")
+    models = [_out_of_fold(cohort, NULL_MODEL, covariates)]
+    for predictor in cohort.predictors:
+        term = log_odds(predictor.values) if predictor.is_risk else predictor.values
+        terms = np.column_stack([covariates, term])
+        models.append(_out_of_fold(cohort, full_model(predictor.name), terms))
+    return models

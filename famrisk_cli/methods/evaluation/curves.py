@@ -1,0 +1,104 @@
+"""What the plots show. Every point sums up many people, so a report reveals nobody's values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.family_history import FamilyHistory
+from famrisk_cli.methods.evaluation.cohort import Cohort, equal_groups
+from famrisk_cli.methods.evaluation.disease import on_linear_scale
+from famrisk_cli.methods.evaluation.ranking import Predictor, Ranked
+from famrisk_cli.stats.jackknife import standard_error
+
+EVENTS_PER_POINT = 40
+PEOPLE_PER_BAR = 20
+FEWEST_IN_STRATUM = 30
+HISTOGRAM_SDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Equal groups along a predictor: the middle percentile and the two means of each."""
+
+    percentile: Floats
+    predicted: Floats
+    observed: Floats
+    se: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Of cases or controls, in population SDs: a histogram, and the fitted Gaussian."""
+
+    edges: Floats
+    density: Floats
+    mean: float
+    sd: float
+
+
+@dataclass(frozen=True, eq=False)
+class HistoryCurves:
+    score: str
+    strata: dict[str, Points]
+
+
+def _point_count(ranked: Ranked, binary: bool, most: int) -> int:
+    events = (
+        min(len(ranked.cases.values), len(ranked.controls.values)) if binary else len(ranked.values)
+    )
+    return equal_groups(events, EVENTS_PER_POINT, most)
+
+
+def by_percentile(ranked: Ranked, binary: bool, most: int) -> Points:
+    count = _point_count(ranked, binary, most)
+    groups = ranked.tails(count).between()
+    middle = (np.arange(count) + 0.5) * 100 / count
+    return Points(
+        middle, groups.mean_predicted, groups.observed[:, 0], standard_error(groups.observed)
+    )
+
+
+def roc(ranked: Ranked) -> tuple[Floats, Floats]:
+    """The false and true positive rates, at cuts that crowd where the curve is steep."""
+    count = max(2, min(200, len(ranked.values) // PEOPLE_PER_BAR))
+    tails = ranked.top(np.linspace(0, 1, count + 1) ** 1.5)
+    cases, controls = tails.outcome[:, 0], tails.people[:, 0] - tails.outcome[:, 0]
+    return controls / controls[-1], cases / cases[-1]
+
+
+def distributions(ranked: Ranked, is_risk: bool) -> list[Distribution]:
+    """Of the cases and of the controls; risks are shown as log-odds."""
+    linear = on_linear_scale(ranked, is_risk)
+    centre, unit = linear.population.mean[0], linear.population.sd[0] or 1.0
+    found = []
+    for values, moments in zip(linear.values, (linear.cases, linear.controls), strict=True):
+        bars = max(4, min(48, len(values) // PEOPLE_PER_BAR))
+        mean, sd = (moments.mean[0] - centre) / unit, moments.sd[0] / unit
+        edges = np.linspace(mean - HISTOGRAM_SDS, mean + HISTOGRAM_SDS, bars + 1)
+        shares = np.diff(values.searchsorted(centre + unit * edges)) / len(values)
+        found.append(Distribution(edges, shares / np.diff(edges), mean, sd))
+    return found
+
+
+def risk_by_history(cohort: Cohort, score: Predictor, history: FamilyHistory) -> HistoryCurves:
+    """Observed risk along everyone's percentiles of a score, by how much history there is."""
+    reports = np.array([history.mother, history.father, history.sibling])
+    affected = np.where(np.isnan(reports).all(axis=0), np.nan, np.nansum(reports, axis=0))
+    strata = {"None": affected == 0, "One": affected == 1, "Two or three": affected > 1}
+    everyone = cohort.ranked(score)
+    case, control = (weight[0] for weight in everyone.class_weights)
+    percentiles = everyone.percentiles_of(score.values)
+    curves = {}
+    for name, members in strata.items():
+        known = members & ~np.isnan(score.values)
+        if known.sum() < FEWEST_IN_STRATUM or not cohort.can_measure(known):
+            continue
+        status, blocks = cohort.outcome.values[known], cohort.blocks[known]
+        ranked = Ranked.of(percentiles[known], status, blocks, None)
+        groups = ranked.tails(_point_count(ranked, True, 10)).between()
+        # Weighted at everyone's rates, since a stratum does not have everyone's prevalence.
+        risk = case * groups.observed / (case * groups.observed + control * (1 - groups.observed))
+        middle = groups.mean_predicted
+        curves[name] = Points(middle, middle, risk[:, 0], standard_error(risk))
+    return HistoryCurves(score.name, curves)

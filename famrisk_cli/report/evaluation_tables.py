@@ -1,0 +1,133 @@
+"""An evaluation in words and tables, for the terminal and the page alike."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from famrisk_cli.messages import some
+from famrisk_cli.methods.evaluation.cohort import Estimates, Evaluation
+from famrisk_cli.methods.evaluation.covariates import NULL_MODEL
+from famrisk_cli.methods.evaluation.measures import Estimate
+
+SIGNIFICANT = 0.05
+TITLES = {
+    "auc": "AUC",
+    "r2_liability": "Liability R²",
+    "r2_probit": "Probit R²",
+    "or_per_sd": "OR per SD",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Intercept",
+    "calibration_slope_logit": "Slope (log-odds)",
+    "observed_to_expected": "Observed/expected",
+    "brier": "Brier score",
+    "gaussian_auc": "Gaussian AUC",
+    "pearson_r": "Correlation",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "Mean absolute error",
+    "delta_auc": "Gain in AUC",
+    "delta_r2_liability": "Gain in R²",
+    "delta_r2_probit": "Gain in probit R²",
+    "delta_r2": "Gain in R²",
+    "delta_rmse": "Change in RMSE",
+}
+
+Table = tuple[list[str], list[list[str]]]
+
+
+def with_error(estimate: Estimate | None) -> str:
+    """`0.712 (0.004)`: three decimals, or as many as the error or the size call for."""
+    if estimate is None:
+        return ""
+    if math.isnan(estimate.value):
+        return "NA"
+    if not estimate.se > 0:
+        return f"{estimate.value:.3g}"
+    if not 1e-7 < estimate.se < 1e6:
+        return f"{estimate.value:.3g} ({estimate.se:.1g})"
+    size = math.floor(math.log10(estimate.se))
+    decimals = max(0, -size, min(3, 1 - size))
+    return f"{estimate.value:.{decimals}f} ({estimate.se:.{decimals}f})"
+
+
+def _p(estimate: Estimate | None) -> str:
+    return "" if estimate is None else "NA" if math.isnan(estimate.p) else f"{estimate.p:.2g}"
+
+
+def _rows(
+    evaluations: Sequence[Evaluation], gains: Mapping[str, str]
+) -> Iterator[tuple[list[str], Estimates]]:
+    for each in evaluations:
+        group = [each.cohort.name] if len(evaluations) > 1 else []
+        for name, findings in each.findings.items():
+            estimates = findings.estimates | each.gain(name, gains.get(name))
+            if each.cohort.outcome.binary and not findings.predictor.is_risk:
+                # A score's slope depends on its units, so 1 is no target.
+                del estimates["calibration_slope"], estimates["calibration_intercept"]
+            yield [*group, name], estimates
+
+
+def metrics_table(
+    evaluations: Sequence[Evaluation],
+    gains: Mapping[str, str],
+    columns: Mapping[str, str],
+    tested: Sequence[str] = (),
+) -> Table:
+    """A row per group and predictor. `columns` gives each metric's title; `tested` adds its p."""
+    found = [row for row in _rows(evaluations, gains) if not row[1].keys().isdisjoint(columns)]
+    shown = [metric for metric in columns if any(metric in each for _, each in found)]
+    header = ["Group", "Predictor"] if len(evaluations) > 1 else ["Predictor"]
+    rows = [labels for labels, _ in found]
+    for metric in shown:
+        header += [columns[metric], *(["p"] if metric in tested else [])]
+        for row, (_, estimates) in zip(rows, found, strict=True):
+            estimate = estimates.get(metric)
+            is_count = estimate is not None and metric in ("n", "n_cases")
+            row.append(f"{estimates[metric].value:,.0f}" if is_count else with_error(estimate))
+            row += [_p(estimate)] if metric in tested else []
+    return header, rows
+
+
+def titled(*metrics: str) -> dict[str, str]:
+    return {metric: TITLES[metric] for metric in metrics}
+
+
+def summary_table(evaluations: Sequence[Evaluation], gains: Mapping[str, str]) -> Table:
+    columns = titled("auc", "r2_liability", "delta_r2_liability", "calibration_slope")
+    if not evaluations[0].cohort.outcome.binary:
+        columns = titled("pearson_r", "r2", "delta_r2", "rmse", "calibration_slope")
+    elif not any(each.predictor.is_risk for each in evaluations[0].findings.values()):
+        columns |= titled("or_per_sd")
+    return metrics_table(evaluations, gains, columns, ["delta_r2_liability", "delta_r2"])
+
+
+def _group_cautions(evaluation: Evaluation, place: str) -> Iterator[str]:
+    findings = evaluation.findings
+    if absent := [each.name for each in evaluation.cohort.predictors if each.name not in findings]:
+        yield f"Too few people{place} have a value of {some(absent)} to evaluate it."
+    for name, found in findings.items():
+        correlation = found.estimates["pearson_r"]
+        if math.isnan(found.estimates["calibration_slope"].value):
+            yield f"{name} is the same for everyone{place}, so it predicts nothing."
+        elif correlation.value < 0 and name != NULL_MODEL:
+            cause = (
+                "Check the effect alleles and the coding of the outcome."
+                if correlation.p < SIGNIFICANT
+                else "That is within chance of no relation."
+            )
+            yield (
+                f"{name} predicts backwards{place}: its correlation with "
+                f"{evaluation.cohort.outcome.name} is {with_error(correlation)}. It was not "
+                f"flipped, and its R² is 0. {cause}"
+            )
+
+
+def cautions(evaluations: Sequence[Evaluation], gains: Mapping[str, str]) -> Iterator[str]:
+    """What a reader of the figures must know."""
+    for each in evaluations:
+        yield from _group_cautions(each, f" in group {each.cohort.name}" * (len(evaluations) > 1))
+    is_risk = {each.name: each.is_risk for each in evaluations[0].cohort.predictors}
+    if mixed := [name for name, baseline in gains.items() if is_risk[name] != is_risk[baseline]]:
+        yield (
+            f"The gain of {some(mixed)} sets a risk against a score, and liability R² favours "
+            "risks. Compare them by AUC or probit R²."
+        )
