@@ -1,0 +1,135 @@
+"""A score's mean and log variance as linear functions of principal components.
+
+The fit maximises the likelihood of score ~ N(a + x'b, exp(c + x'd)). With no components it is plain
+standardisation. Percentiles come from the reference's own z-scores, which need not be normal.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats
+from famrisk_cli.errors import InputError
+from famrisk_cli.stats.logistic import independent_columns
+
+MOST_STEPS = 200
+CONVERGED = 1e-16
+PEOPLE_PER_TERM = 10
+# Each quantile is a mean of at least this many people's z-scores, so that it is nobody's own.
+PEOPLE_PER_QUANTILE = 10
+MOST_QUANTILES = 1000
+
+
+def _weighted_fit(design: Floats, values: Floats, weights: Floats) -> Floats:
+    weighted = design.T * weights
+    return np.linalg.solve(weighted @ design, weighted @ values)
+
+
+def _deviance(squares: Floats, log_variance: Floats) -> float:
+    return float(np.mean(log_variance + squares * np.exp(np.minimum(-log_variance, 300))))
+
+
+def _maximise(design: Floats, score: Floats) -> tuple[Floats, Floats]:
+    """Weighted least squares for the mean, in turn with Fisher scoring for the log variance."""
+    even, spread = np.ones(len(score)), np.zeros(design.shape[1])
+    for _ in range(MOST_STEPS):
+        log_variance = design @ spread
+        weights = np.exp(-log_variance)
+        mean = _weighted_fit(design, score, weights)
+        # The floor keeps the variance above 0 where a group of people all have one score.
+        squares = (score - design @ mean) ** 2 + 1e-10
+        step = _weighted_fit(design, squares * weights - 1, even)
+        before = _deviance(squares, log_variance)
+        while _deviance(squares, design @ (spread + step)) > before and step @ step > CONVERGED:
+            step /= 2
+        spread += step
+        if step @ step <= CONVERGED:
+            break
+    return mean, spread
+
+
+def _quantiles(z_scores: Floats) -> tuple[Floats, Floats]:
+    """The mean z-score and mean percentile of runs of people. Runs with one z-score are joined."""
+    runs = min(MOST_QUANTILES, max(1, len(z_scores) // PEOPLE_PER_QUANTILE))
+    edges = np.arange(runs + 1) * len(z_scores) // runs
+    sizes, middles = np.diff(edges), 50 * (edges[1:] + edges[:-1]) / len(z_scores)
+    means = np.add.reduceat(np.sort(z_scores), edges[:-1]) / sizes
+    quantiles, run = np.unique(means.round(9), return_inverse=True)
+    return quantiles, np.bincount(run, sizes * middles) / np.bincount(run, sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreScale:
+    """`mean` and `log_variance` are an intercept and then a slope for each of `components`."""
+
+    components: tuple[str, ...]
+    people: int
+    mean: Floats
+    log_variance: Floats
+    quantiles: Floats
+    quantile_percentiles: Floats
+
+    @staticmethod
+    def fit(score: Floats, pcs: Floats, names: Sequence[str] = ()) -> "ScoreScale":
+        """From the people who have a score and every component. `pcs` is people x components."""
+        known = ~(np.isnan(score) | np.isnan(pcs).any(axis=1))
+        score, pcs = score[known], pcs[known]
+        needed = PEOPLE_PER_TERM * (len(names) + 1) if names else 1
+        if len(score) < needed:
+            raise InputError(
+                f"Scaling a score by {len(names)} principal components needs {needed} people who "
+                f"have them all, and there are {len(score)}. Use fewer components (--pc-cols), or "
+                "the --reference of a larger cohort."
+            )
+        mean, log_variance = np.zeros((2, len(names) + 1))
+        if score.min() < score.max():
+            used, standard = _standard_design(pcs)
+            design = np.column_stack([np.ones(len(score)), pcs]) @ standard
+            location, spread = _maximise(design[:, used], (score - score.mean()) / score.std())
+            mean = score.std() * standard[:, used] @ location
+            log_variance = standard[:, used] @ spread
+            log_variance[0] += np.log(score.var())
+        mean[0] += score.mean()
+        scale = ScoreScale(tuple(names), len(score), mean, log_variance, np.zeros(1), np.zeros(1))
+        quantiles, percentiles = _quantiles(scale.z_scores(score, pcs))
+        return replace(scale, quantiles=quantiles, quantile_percentiles=percentiles)
+
+    @staticmethod
+    def from_document(entry: Mapping[str, Any]) -> "ScoreScale":
+        """Call it inside `interpreting`, which reports what a damaged entry raises."""
+        names = ("mean", "log_variance", "quantiles", "quantile_percentiles")
+        arrays = [np.array(entry[name], np.float64).ravel() for name in names]
+        terms, quantiles = len(entry["components"]) + 1, max(1, len(arrays[2]))
+        expected = [terms, terms, quantiles, quantiles]
+        if [len(array) for array in arrays] != expected or not np.isfinite(np.hstack(arrays)).all():
+            raise ValueError("the scale of a score has too few or too many numbers")
+        return ScoreScale(tuple(entry["components"]), int(entry["people"]), *arrays)
+
+    def z_scores(self, score: Floats, pcs: Floats) -> Floats:
+        """NaN for whoever lacks the score or a component."""
+
+        def linear(terms: Floats) -> Floats:
+            # Not BLAS, whose rounding for one person can depend on how many others there are.
+            return terms[0] + sum(slope * pc for slope, pc in zip(terms[1:], pcs.T, strict=True))
+
+        return (score - linear(self.mean)) / np.exp(linear(self.log_variance).clip(-600, 600) / 2)
+
+    def percentiles(self, score: Floats, pcs: Floats) -> Floats:
+        """From 0 to 100. Past the outermost quantiles the tails are normal in shape."""
+        from scipy.special import ndtr, ndtri
+
+        z_scores = self.z_scores(score, pcs)
+        inside = np.clip(z_scores, self.quantiles[0], self.quantiles[-1])
+        normal = np.interp(inside, self.quantiles, ndtri(self.quantile_percentiles / 100))
+        return 100 * ndtr(normal + z_scores - inside)
+
+
+def _standard_design(pcs: Floats) -> tuple[Flags, Floats]:
+    """Which of (1, pcs) are not redundant, and the matrix that centres and scales them."""
+    sd = np.where(np.ptp(pcs, axis=0) > 0, pcs.std(axis=0), np.inf)
+    standard = np.diag(np.concatenate([[1], 1 / sd]))
+    standard[0, 1:] = -pcs.mean(axis=0) / sd
+    design = np.column_stack([np.ones(len(pcs)), pcs]) @ standard
+    return independent_columns(design.T @ design), standard
