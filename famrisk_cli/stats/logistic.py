@@ -172,7 +172,7 @@ class Regression:
             assert point.information is not None
             used = independent_columns(point.information - np.diag(prior))
             if start and (used != start.used).any():
-                return self._maximise(None, separated)
+                return self.fit()
         previous, was_exact = np.inf, False
         for _ in range(MOST_STEPS):
             exact = point.information is not None
