@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from famrisk_cli.errors import UsageError
+
 State = Mapping[str, Any]
 
 
@@ -13,6 +15,13 @@ class Shard:
 
     index: int = 1
     count: int = 1
+
+    @staticmethod
+    def parse(text: str) -> "Shard":
+        index, _, count = text.partition("/")
+        if not (index.isdecimal() and count.isdecimal() and 0 < int(index) <= int(count)):
+            raise UsageError(f"--shard {text} is not i/N with i from 1 to N. Write it as 3/20.")
+        return Shard(int(index), int(count))
 
     def span(self, total: int) -> slice:
         """This shard's run of range(total); empty if there are more shards than items."""

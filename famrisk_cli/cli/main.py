@@ -38,12 +38,10 @@ def _parameter(field: Declared) -> inspect.Parameter:
         default = default if field.required else listed(default) or None
         help_text += " Repeatable." if field.is_file else ""
     flag = f"{field.flag}/--no-{field.flag[2:]}" if default is True else field.flag
-    option = typer.Option(
-        flag,
-        help=help_text,
-        metavar=metavar,
-        show_default=default is not None and default is not False,
-    )
+    shown = default is not None and default is not False
+    option = typer.Option(flag, help=help_text, metavar=metavar, show_default=shown)
+    if field.option.positional:
+        option = typer.Argument(help=field.option.help, metavar=metavar, show_default=False)
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation

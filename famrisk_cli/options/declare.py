@@ -29,6 +29,7 @@ class Option:
     high: float | None = None
     above: float | None = None
     below: float | None = None
+    positional: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ def command_line(options: Any) -> list[str]:
             continue
         if isinstance(value, bool):
             words.append(field.flag if value else f"--no-{field.flag[2:]}")
+        elif field.option.positional:
+            words += map(str, listed(value))
         else:
             words += [word for item in listed(value) for word in (field.flag, str(item))]
     return words

@@ -19,8 +19,9 @@ class WeightsOptions(GenotypeOptions):
     weight_cols: Annotated[Names | None, Option("Weights columns to score, one score each.")] = None
     absent_is_reference: Annotated[
         bool,
-        Option("Take sites that a variants-only VCF lacks as two copies of the other allele."),
+        Option("Take sites that a variants-only VCF lacks as REF, from the weights or --fasta."),
     ] = False
+    fasta: Annotated[File | None, Option("Indexed genome, for --absent-is-reference.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)

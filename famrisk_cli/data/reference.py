@@ -1,0 +1,47 @@
+"""What is frozen about a score, so that anyone gets the sum they would have had in the cohort."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreReference:
+    """`rows` holds a hash of each weight used, and `frequency` its effect allele's (NaN: unknown).
+
+    `weights` is a hash of the whole score. `scale` is the stored ancestry adjustment, if any.
+    """
+
+    name: str
+    weights: str
+    rows: Integers
+    frequency: Floats
+    ambiguous: str
+    male_x: str
+    had_missing_calls: bool
+    scale: Mapping[str, Any] | None = None
+
+    @staticmethod
+    def from_document(entry: Mapping[str, Any]) -> "ScoreReference":
+        rows, frequency = np.asarray(entry["rows"], np.int64), np.asarray(entry["frequency"], float)
+        if rows.ndim != 1 or rows.shape != frequency.shape:
+            raise ValueError("a reference needs one frequency for each row")
+        return ScoreReference(**{**entry, "rows": rows, "frequency": frequency})
+
+    def difference(self, other: "ScoreReference") -> str | None:
+        """Why sums made under `other` may differ from those made under this reference."""
+        if other.weights != self.weights:
+            return "from other weights"
+        own, theirs = np.argsort(self.rows), np.argsort(other.rows)
+        if not np.array_equal(self.rows[own], other.rows[theirs]):
+            return "from another set of variants"
+        if other.male_x != self.male_x:
+            return "with another --male-x"
+        same = np.array_equal(self.frequency[own], other.frequency[theirs], equal_nan=True)
+        if other.had_missing_calls and not same:
+            return "with other frequencies for missing calls"
+        return None

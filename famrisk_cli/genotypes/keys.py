@@ -1,0 +1,99 @@
+"""Variants as integers, and hash tables over them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import Integers, Text, text_bytes, word
+from famrisk_cli.data.variants import PSEUDO_AUTOSOMAL, UNPLACED, Variants, X
+from famrisk_cli.kernels.matching import chain_keys, code_alleles, find_keys, hash_ids, hash_rows
+from famrisk_cli.resources import parallel_map, thread_spans
+
+
+def _filled(column: Text) -> tuple[Integers, np.ndarray]:
+    """A column's memory, with nulls as empty cells."""
+    return text_bytes(pc.coalesce(column, word("")) if column.null_count else column)
+
+
+@dataclass(frozen=True, eq=False)
+class KeyTable:
+    keys: Integers
+    heads: Integers
+    following: Integers
+
+    @staticmethod
+    def of(keys: Integers) -> "KeyTable":
+        heads = np.full(1 << len(keys).bit_length(), -1, np.int32)
+        following = np.empty(len(keys), np.int32)
+        chain_keys(keys, heads, following)
+        return KeyTable(keys, heads, following)
+
+    def find(self, wanted: Integers) -> Integers:
+        """The first row with each key, or -1."""
+        rows = np.empty(len(wanted), np.int32)
+        parallel_map(
+            lambda part: find_keys(wanted[part], self.keys, self.heads, self.following, rows[part]),
+            thread_spans(len(wanted)),
+        )
+        return rows
+
+
+class VariantKeys:
+    """IDs, sites and alleles as integers, 0 where unknown. Alleles lose their case and padding."""
+
+    def __init__(self, variants: Variants) -> None:
+        self.variants = variants
+        self.ids = np.empty(len(variants), np.int64)
+        self.sites = np.empty(len(variants), np.int64)
+        self.alleles = np.empty((len(variants), 2), np.int64)
+        parallel_map(self._fill, thread_spans(len(variants)))
+
+    def _fill(self, rows: slice) -> None:
+        part, sites = self.variants.take(rows), self.sites[rows]
+        sites[:] = part.chrom
+        sites[part.chrom == PSEUDO_AUTOSOMAL] = X
+        sites <<= 32
+        sites += part.pos
+        sites[(part.chrom == UNPLACED) | (part.pos <= 0)] = 0
+        hash_ids(*_filled(part.id), self.ids[rows])
+        alleles = (*_filled(part.allele), *_filled(part.other_allele))
+        code_alleles(*alleles, True, self.alleles[rows], sites)
+
+    @cached_property
+    def alleles_as_written(self) -> Integers:
+        """For weights that name one allele, which cannot be trimmed."""
+        codes = np.empty_like(self.alleles)
+        alleles = (*_filled(self.variants.allele), *_filled(self.variants.other_allele))
+        code_alleles(*alleles, False, codes, self.sites)
+        return codes
+
+    @cached_property
+    def by_site(self) -> KeyTable:
+        return KeyTable.of(self.sites)
+
+    @cached_property
+    def by_id(self) -> KeyTable:
+        return KeyTable.of(self.ids)
+
+    @cached_property
+    def shared_sites(self) -> dict[int, list[int]]:
+        """The rows of each site that has more than one."""
+        ordered = self.sites if (self.sites[1:] >= self.sites[:-1]).all() else np.sort(self.sites)
+        shared = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
+        rows = np.flatnonzero(KeyTable.of(shared).find(self.sites) >= 0) if len(shared) else shared
+        found: dict[int, list[int]] = {}
+        for site, row in zip(self.sites[rows].tolist(), rows.tolist(), strict=True):
+            found.setdefault(site, []).append(row)
+        return found
+
+    def row_hashes(self) -> Integers:
+        keys = np.empty_like(self.ids)
+        parallel_map(
+            lambda rows: hash_rows(
+                self.ids[rows], self.sites[rows], self.alleles[rows], keys[rows]
+            ),
+            thread_spans(len(keys)),
+        )
+        return keys

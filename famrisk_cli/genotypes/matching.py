@@ -1,0 +1,134 @@
+"""The one allele matcher: a variant and an orientation for each weight, or a reason."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Integers
+from famrisk_cli.data.variants import Y
+from famrisk_cli.data.weights import Reason
+from famrisk_cli.genotypes.keys import KeyTable, VariantKeys
+from famrisk_cli.kernels.matching import (
+    COMPLEMENT_SUM,
+    DIRECT,
+    FLIPPED,
+    MISMATCH,
+    MONOMORPHIC,
+    NO_SITE,
+    OTHER_STRAND,
+    SWAPPED,
+    TIED,
+    UNKNOWN,
+    find_variants,
+)
+from famrisk_cli.resources import parallel_map, thread_spans
+
+# The share of variants that may lie on the other strand while the files count as on one.
+STRAY_STRAND_SHARE = 0.001
+MOST_VARIANTS_AT_A_SITE = 1_000
+
+REASON_OF_FIT = np.full(TIED + 1, Reason.USED, np.int8)
+REASON_OF_FIT[[NO_SITE, TIED]] = Reason.NOT_FOUND, Reason.AMBIGUOUS_INDEL
+REASON_OF_FIT[[MISMATCH, OTHER_STRAND]] = Reason.ALLELE_MISMATCH
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """Per weight. `swapped`: the effect allele is the variant's other allele."""
+
+    variant: Integers
+    swapped: Flags
+    reason: Integers
+    flipped: Flags
+    palindromic: Flags
+    build_mismatch: bool
+
+
+def _search(
+    weights: VariantKeys, rows: Integers | slice, key: str, genotypes: VariantKeys, table: KeyTable
+) -> tuple[Integers, Integers]:
+    wanted, alleles, ids = getattr(weights, key)[rows], weights.alleles[rows], weights.ids[rows]
+    names_one = not alleles[:, 1].all()
+    as_written = genotypes.alleles_as_written if names_one else genotypes.alleles
+    among = (table.keys, table.heads, table.following, genotypes.alleles, as_written, genotypes.ids)
+    found, fits = np.empty(len(wanted), np.int32), np.empty(len(wanted), np.int8)
+    parallel_map(
+        lambda part: find_variants(
+            wanted[part], alleles[part], ids[part], *among, found[part], fits[part]
+        ),
+        thread_spans(len(wanted)),
+    )
+    return found, fits
+
+
+def _locate(weights: VariantKeys, genotypes: VariantKeys) -> tuple[Integers, Integers, bool]:
+    """By site, and by ID where that fails. If shared IDs mostly differ in site, by ID alone."""
+    found, fits = _search(weights, slice(None), "sites", genotypes, genotypes.by_site)
+    confirmed = (fits >= MONOMORPHIC) & (genotypes.ids[found] == weights.ids) & (weights.ids != 0)
+    doubtful = np.flatnonzero(~confirmed & (weights.ids != 0))
+    if not len(doubtful):
+        return found, fits, False
+    by_id, id_fits = _search(weights, doubtful, "ids", genotypes, genotypes.by_id)
+    own_site, site = weights.sites[doubtful], genotypes.sites[by_id]
+    moved = (id_fits >= MONOMORPHIC) & (own_site != 0) & (site != 0) & (own_site != site)
+    build_mismatch = bool(moved.sum() > confirmed.sum())
+    if build_mismatch:
+        fits[~confirmed] = NO_SITE
+    # An ID that turns up on another chromosome is another variant's.
+    id_fits[moved & (own_site >> 32 != site >> 32)] = NO_SITE
+    better = (fits[doubtful] < MONOMORPHIC) & (id_fits > fits[doubtful])
+    found[doubtful[better]], fits[doubtful[better]] = by_id[better], id_fits[better]
+    return found, fits, build_mismatch
+
+
+def match_alleles(weights: VariantKeys, genotypes: VariantKeys, ambiguous: str) -> Match:
+    """`ambiguous` is auto, drop or keep, for A/T and C/G variants, whose letters hide the strand."""
+    found, fits, build_mismatch = _locate(weights, genotypes)
+    swapped, kind = (fits & SWAPPED).view(bool), fits & ~SWAPPED
+    reason = REASON_OF_FIT[fits]
+    effect, other = weights.alleles.T
+    pair_sum = effect + other
+    if (names_one := np.flatnonzero(other == UNKNOWN)).size:
+        pair_sum[names_one] = genotypes.alleles[found[names_one]].sum(axis=1)
+    palindromic = (pair_sum == COMPLEMENT_SUM) & (reason == Reason.USED)
+    telling = ~palindromic & (effect < COMPLEMENT_SUM) & (other < COMPLEMENT_SUM)
+    flipped = kind == FLIPPED
+    same = np.count_nonzero(telling & (kind == DIRECT))
+    opposite = np.count_nonzero(flipped | (kind == OTHER_STRAND))
+    one_strand = min(same, opposite) < STRAY_STRAND_SHARE * (same + opposite)
+    if ambiguous == "drop" or (ambiguous == "auto" and not one_strand):
+        reason[palindromic] = Reason.AMBIGUOUS_STRAND
+    elif one_strand and opposite > same:
+        reason[palindromic & (other == UNKNOWN)] = Reason.AMBIGUOUS_STRAND
+        swapped ^= palindromic
+        flipped |= palindromic
+    if (on_y := genotypes.variants.chrom == Y).any():
+        reason[on_y[found] & (reason == Reason.USED)] = Reason.CHROMOSOME_Y
+    return Match(found, swapped, reason, flipped, palindromic, build_mismatch)
+
+
+def rival_alleles(
+    genotypes: VariantKeys, variant: Integers, swapped: Flags
+) -> tuple[Integers, Integers, Flags]:
+    """Further alleles at the sites where the effect allele is the REF of several split variants.
+
+    Each variant counts the others' alleles as REF, so their copies must be taken off. Returns, for
+    each further allele, the position in `variant` that it concerns, its own variant, and whether it
+    is that variant's other allele. A SNP and an indel do not compete.
+    """
+    shared = genotypes.shared_sites
+    rivals = []
+    at_shared = np.zeros(len(genotypes.sites), bool)
+    at_shared[[row for rows in shared.values() for row in rows]] = True
+    for term in np.flatnonzero(at_shared[variant]).tolist() if shared else ():
+        rows = shared[int(genotypes.sites[variant[term]])][:MOST_VARIANTS_AT_A_SITE]
+        effect, other = genotypes.alleles[variant[term]].tolist()[:: -1 if swapped[term] else 1]
+        seen = {other, effect, UNKNOWN}
+        for row, pair in zip(rows, genotypes.alleles[rows].tolist(), strict=True):
+            rival = pair[pair[0] == effect]
+            is_alike = (max(pair) < COMPLEMENT_SUM) == (max(effect, other) < COMPLEMENT_SUM)
+            if effect in pair and rival not in seen and is_alike:
+                seen.add(rival)
+                rivals.append((term, row, pair[0] == effect))
+    terms, rows_found, is_other = np.array(rivals, np.int32).reshape(-1, 3).T
+    return terms, rows_found, is_other.astype(bool)

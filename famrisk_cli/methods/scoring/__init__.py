@@ -1,0 +1,1 @@
+"""Polygenic scores: from matched weights to sums."""

@@ -1,0 +1,157 @@
+"""What became of a score: its account of every weight, its reference, and whether it stands."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import Flags, Integers, to_arrow
+from famrisk_cli.data.reference import ScoreReference
+from famrisk_cli.data.variants import UNPLACED, Variants, chromosome_name
+from famrisk_cli.data.weights import Reason
+from famrisk_cli.messages import some
+from famrisk_cli.methods.scoring.cohort import FEWEST_FOR_FREQUENCIES, contradicted, settled_terms
+from famrisk_cli.methods.scoring.plan import Dropped, Plan, effect_sizes
+from famrisk_cli.methods.scoring.sums import Observed
+
+# These rows were never to be used, so they do not count against the overlap.
+UNCOUNTED = (Reason.DUPLICATE, Reason.NOT_IN_REFERENCE)
+# Below this share of sites found, position matches are what chance would give.
+CHANCE_LEVEL = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """`kept` marks the plan's terms that count."""
+
+    plan: Plan
+    kept: Flags
+    dropped: Dropped
+
+    @staticmethod
+    def of(plan: Plan) -> "Account":
+        return Account(plan, np.ones(len(plan.terms), bool), plan.dropped)
+
+    def without(self, terms: Flags, reason: Reason, variants: Variants) -> "Account":
+        if not terms.any():
+            return self
+        lost = self.plan.terms.take(terms)
+        named, swapped = variants.take(lost.variant), to_arrow(lost.swapped)
+        named = replace(
+            named,
+            allele=pc.if_else(swapped, named.other_allele, named.allele),
+            other_allele=pc.if_else(swapped, named.allele, named.other_allele),
+        )
+        dropped = Dropped(
+            Variants.concatenate([self.dropped.variants, named]),
+            np.append(self.dropped.weight, lost.weight * effect_sizes(lost.per_copies)),
+            np.append(self.dropped.reason, np.full(len(lost), reason, np.int8)),
+        )
+        return Account(self.plan, self.kept & ~terms, dropped)
+
+    @property
+    def used(self) -> int:
+        return np.count_nonzero(self.kept) + len(self.plan.assumed[0])
+
+    @property
+    def _missed(self) -> Flags:
+        return ~np.isin(self.dropped.reason, UNCOUNTED)
+
+    @property
+    def overlap(self) -> float:
+        return self.used / max(1, self.used + np.count_nonzero(self._missed))
+
+    @property
+    def weight_share(self) -> float:
+        """The share of the summed absolute weights that is used."""
+        terms = self.plan.terms
+        sizes = np.abs(terms.weight) * effect_sizes(terms.per_copies)
+        used = sizes.sum(where=self.kept) + self.plan.assumed_weight
+        return float(used / (used + np.nansum(np.abs(self.dropped.weight[self._missed])) or 1))
+
+    def largest_missing(self, count: int = 3) -> list[str]:
+        sizes = np.where(self._missed, np.nan_to_num(np.abs(self.dropped.weight)), 0)
+        rows: Integers = np.argpartition(-sizes, min(count, len(sizes)) - 1)[:count]
+        rows = rows[np.argsort(-sizes[rows], kind="stable")]
+        rows = rows[sizes[rows] > 0]
+        labels = self.dropped.variants.labels(rows)
+        return [
+            f"{label} ({self.dropped.weight[row]:.3g})"
+            for label, row in zip(labels, rows, strict=True)
+        ]
+
+    def reasons(self) -> str:
+        counts = np.bincount(self.dropped.reason).tolist()
+        return ", ".join(f"{n:,} {Reason(code).name.lower()}" for code, n in enumerate(counts) if n)
+
+    def absent_chromosomes(self, present: Integers) -> list[str]:
+        lost = self.dropped.variants.chrom[self.dropped.reason == Reason.NOT_FOUND]
+        return [chromosome_name(code) for code in np.setdiff1d(lost, [UNPLACED, *present]).tolist()]
+
+    def shortfall(self, min_overlap: float, variants: Variants, present: Integers) -> str | None:
+        """Why too few weights matched, and what to do; None if enough did."""
+        if self.used and self.overlap >= min_overlap:
+            return None
+        if not self.used and not len(self.dropped.reason):
+            return None  # A null model: every weight is 0, and so is every sum.
+        lost, reason = self.dropped.variants, self.dropped.reason
+        findable = (reason == Reason.NOT_FOUND) & (lost.pos > 0) & np.isin(lost.chrom, present)
+        absent = self.absent_chromosomes(present)
+        if self.plan.build_mismatch or self.used < CHANCE_LEVEL * findable.sum():
+            build = f" (the weights are on {self.plan.build})" if self.plan.build else ""
+            advice = f"This looks like a build mismatch{build}: use weights on the genotypes' build"
+        elif absent:
+            advice = f"The genotypes lack chromosomes {some(absent, 25)}: add those files"
+        elif 2 * np.count_nonzero(reason == Reason.AMBIGUOUS_STRAND) > len(reason):
+            advice = "If both files are on one strand, give --ambiguous keep"
+        else:
+            advice = (
+                "Use imputed genotypes, or --absent-is-reference for a VCF that lists only variant "
+                "sites"
+            )
+        found = (
+            f"only {self.overlap:.1%} of the weights match" if self.used else "no variants match"
+        )
+        return (
+            f"{found} ({self.reasons()}), and --min-overlap is {min_overlap:g}. Unmatched weights "
+            f"include {some(lost.labels())}; the genotypes have {some(variants.labels())}. "
+            f"{advice}{', or lower --min-overlap' if self.used else ''}."
+        )
+
+
+def settle(
+    plan: Plan, observed: Observed, variants: Variants, people: int, male_x: str
+) -> tuple[Account, ScoreReference, str | None]:
+    """After the pass: the final account, the reference, and what spoils the sums, if anything."""
+    terms = settled_terms(plan, observed, people)
+    frequency, incomplete = observed.fill(terms), observed.incomplete[terms.variant]
+    unknown = np.isnan(plan.terms.frequency)
+    wrong = contradicted(plan, observed, people)
+    account = Account.of(plan).without(wrong, Reason.FREQUENCY_MISMATCH, variants)
+    fault = None
+    if plan.reference or people < FEWEST_FOR_FREQUENCIES:
+        # So few people's frequencies would give away their genotypes.
+        frequency = plan.terms.frequency
+        if (unknown & incomplete).any():
+            cause = "the reference was made from too few people" if plan.reference else ""
+            fault = (
+                f"{np.count_nonzero(unknown & incomplete):,} variants have missing calls and no "
+                f"known frequency, and {cause or f'{people} people are too few to estimate one'}. "
+                f"Give --reference from a run on at least {FEWEST_FOR_FREQUENCIES} people, or add "
+                "effect_freq to the weights."
+            )
+    else:
+        account = account.without(np.isnan(frequency), Reason.NO_CALLS, variants)
+    if plan.reference:
+        return account, replace(plan.reference, name=plan.name, had_missing_calls=True), fault
+    assumed_rows, assumed_frequency = plan.assumed
+    reference = ScoreReference(
+        plan.name,
+        plan.digest,
+        np.append(plan.rows[account.kept], assumed_rows),
+        np.append(frequency[account.kept], assumed_frequency),
+        plan.ambiguous,
+        male_x,
+        had_missing_calls=bool(incomplete.any()),
+    )
+    return account, reference, fault

@@ -1,0 +1,211 @@
+"""Which weights of a score are used, on which variants, and why the others are not."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.reference import ScoreReference
+from famrisk_cli.data.variants import Variants
+from famrisk_cli.data.weights import Reason, Weights
+from famrisk_cli.genotypes.keys import KeyTable, VariantKeys
+from famrisk_cli.genotypes.matching import Match, match_alleles, rival_alleles
+from famrisk_cli.kernels.matching import hash_score
+from famrisk_cli.methods.scoring.sums import ADDITIVE, Terms, expected_values
+
+
+@dataclass(frozen=True, eq=False)
+class Dropped:
+    variants: Variants
+    weight: Floats
+    reason: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A score, ready to sum. `rows` hashes each term's weight, as a reference does.
+
+    Rival terms take other ALT alleles off the REF counts of the terms `rival_of`. `constant` is
+    what absent variants add; `assumed` holds the hashes and frequencies of those taken as REF.
+    """
+
+    name: str
+    source: str
+    digest: str
+    build: str | None
+    build_mismatch: bool
+    ambiguous: str
+    terms: Terms
+    rows: Integers
+    flipped: Flags
+    palindromic: Flags
+    rivals: Terms
+    rival_of: Integers
+    dropped: Dropped
+    constant: float
+    assumed: tuple[Integers, Floats]
+    assumed_weight: float
+    reference: ScoreReference | None
+
+
+def _mark_repeats(
+    weights: Weights, values: Floats, match: Match, used: Integers, reason: Integers
+) -> None:
+    """Of weights on one allele of one variant, use an exact duplicate once and rivals not at all."""
+    alleles = 2 * match.variant[used].astype(np.int64) + match.swapped[used]
+    if (alleles[1:] > alleles[:-1]).all():
+        return
+    repeats = np.flatnonzero(alleles[1:] == alleles[:-1])
+    groups: dict[tuple[float, ...], list[int]] = {}
+    for term in np.union1d(repeats, repeats + 1).tolist():
+        row = int(used[term])
+        shape = () if weights.per_copies is None else weights.per_copies[row].tolist()
+        groups.setdefault((alleles[term], *shape), []).append(row)
+    for rows in groups.values():
+        if len(set(values[rows].tolist())) == 1:
+            reason[rows[1:]] = Reason.DUPLICATE
+        else:
+            reason[rows] = Reason.CONFLICTING_DUPLICATE
+
+
+def _in_variant_order(match: Match, candidates: Flags) -> Integers:
+    rows = np.flatnonzero(candidates)
+    variant = match.variant[rows]
+    if (variant[1:] > variant[:-1]).all():
+        return rows
+    return rows[np.argsort(2 * variant.astype(np.int64) + match.swapped[rows], kind="stable")]
+
+
+def _digest(weights: Weights, hashes: Integers, values: Floats) -> str:
+    """A hash of a score that its file's row order, layout and other scores do not change."""
+    digest, rows = np.zeros(1, np.int64), np.flatnonzero(values)
+    shapes = [] if weights.per_copies is None else list(weights.per_copies.T)
+    for salt, column in enumerate([values, *shapes]):
+        hash_score(hashes[rows] + 2 * salt, column[rows].view(np.int64), digest)
+    return digest.tobytes().hex()
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Plans the scores of one file. `genome_copies` is NaN, or 0 or 2 copies in the genome."""
+
+    weights: Weights
+    genotypes: VariantKeys
+    ambiguous: str
+    references: Mapping[str, ScoreReference] | None
+    genome_copies: Floats | None
+    impute_absent: bool
+
+    def plans(self) -> Iterator[Plan]:
+        keys, matches = VariantKeys(self.weights.variants), {}
+        hashes = keys.row_hashes()
+        for name, values in self.weights.scores.items():
+            digest = _digest(self.weights, hashes, values)
+            reference = self.references.get(digest) if self.references else None
+            rule = reference.ambiguous if reference else self.ambiguous
+            if rule not in matches:
+                matches[rule] = match_alleles(keys, self.genotypes, rule)
+            yield self._plan(name, digest, hashes, matches[rule], reference)
+
+    def _per_copies(self, rows: Integers) -> Floats:
+        return ADDITIVE if self.weights.per_copies is None else self.weights.per_copies[rows]
+
+    def _labels(self, values: Floats, match: Match) -> tuple[Integers, Integers]:
+        """Each row's reason, and the rows that are used, in the order of their variants."""
+        reason = np.where(self.weights.unusable, self.weights.unusable, match.reason)
+        reason[np.isnan(values) & (self.weights.unusable == 0)] = Reason.NO_WEIGHT
+        used = _in_variant_order(match, (reason == Reason.USED) & (values != 0))
+        _mark_repeats(self.weights, values, match, used, reason)
+        if self.weights.per_copies is not None:
+            of_ref = used[
+                rival_alleles(self.genotypes, match.variant[used], match.swapped[used])[0]
+            ]
+            non_additive = (self._per_copies(of_ref) != ADDITIVE).any(axis=1)
+            reason[of_ref[non_additive]] = Reason.NON_ADDITIVE_MULTIALLELIC
+        return reason, used
+
+    def _rivals(self, terms: Terms) -> tuple[Terms, Integers]:
+        of, variant, swapped = rival_alleles(self.genotypes, terms.variant, terms.swapped)
+        if len(of):
+            # Weights that name REF at both variants were fitted to them as split: leave them so.
+            counted = 2 * terms.variant.astype(np.int64) + terms.swapped
+            keep = np.flatnonzero(~np.isin(2 * variant.astype(np.int64) + ~swapped, counted))
+            keep = keep[np.argsort(variant[keep], kind="stable")]
+            of, variant, swapped = of[keep], variant[keep], swapped[keep]
+        return Terms(variant, swapped, -terms.weight[of], ADDITIVE, np.zeros(len(of))), of
+
+    def _plan(
+        self, name: str, digest: str, hashes: Integers, match: Match, frozen: ScoreReference | None
+    ) -> Plan:
+        weights, values = self.weights, self.weights.scores[name]
+        reason, used = self._labels(values, match)
+        in_score = values != 0
+        frequency = np.full(len(values), np.nan) if weights.frequency is None else weights.frequency
+        imputed = assumed = np.empty(0, np.int64)
+        if frozen:
+            place = KeyTable.of(frozen.rows).find(hashes)
+            frequency = np.append(frozen.frequency, np.nan)[place]
+            reason[(place < 0) & np.isin(reason, (Reason.USED, Reason.NOT_FOUND))] = (
+                Reason.NOT_IN_REFERENCE
+            )
+        if self.genome_copies is not None:
+            absent = in_score & (reason == Reason.NOT_FOUND) & ~np.isnan(self.genome_copies)
+            assumed = _distinct(np.flatnonzero(absent), hashes, values, reason)
+        if frozen or self.impute_absent:
+            lost = in_score & np.isin(reason, _LOST) & ~np.isnan(frequency)
+            lost[assumed] = False
+            imputed = _distinct(np.flatnonzero(lost), hashes, values, reason)
+            reason[imputed] = Reason.IMPUTED_FROM_REFERENCE
+        used = used[reason[used] == Reason.USED]
+        reason[assumed] = Reason.USED
+        in_genome = np.empty(0) if self.genome_copies is None else self.genome_copies[assumed] / 2
+        constant = sum(
+            float(values[rows] @ expected_values(self._per_copies(rows), share))
+            for rows, share in ((imputed, frequency[imputed]), (assumed, in_genome))
+        )
+        terms = Terms(
+            match.variant[used],
+            match.swapped[used],
+            values[used],
+            self._per_copies(used),
+            frequency[used],
+        )
+        unused = np.flatnonzero(in_score & (reason != Reason.USED))
+        return Plan(
+            name,
+            weights.source,
+            digest,
+            weights.build,
+            match.build_mismatch,
+            frozen.ambiguous if frozen else self.ambiguous,
+            terms,
+            hashes[used],
+            match.flipped[used],
+            match.palindromic[used],
+            *self._rivals(terms),
+            Dropped(
+                weights.variants.take(unused),
+                values[unused] * effect_sizes(self._per_copies(unused)),
+                reason[unused],
+            ),
+            constant,
+            (hashes[assumed], in_genome),
+            float(np.abs(values[assumed] * effect_sizes(self._per_copies(assumed))).sum()),
+            frozen,
+        )
+
+
+_LOST = (Reason.NOT_FOUND, Reason.ALLELE_MISMATCH, Reason.AMBIGUOUS_STRAND, Reason.AMBIGUOUS_INDEL)
+
+
+def _distinct(rows: Integers, hashes: Integers, values: Floats, reason: Integers) -> Integers:
+    """Rows that match no variant, without their exact duplicates."""
+    first = rows[np.unique(hashes[rows] ^ values[rows].view(np.int64), return_index=True)[1]]
+    reason[np.setdiff1d(rows, first)] = Reason.DUPLICATE
+    return first
+
+
+def effect_sizes(per_copies: Floats) -> Floats:
+    """What scales a weight to the size of an additive one, for reports."""
+    return np.ptp(per_copies, axis=1) / 2
