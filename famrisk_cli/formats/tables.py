@@ -32,6 +32,7 @@ class Table:
     cells: dict[int, Any]
     line_of: Callable[[int], int] | None = None
     preamble: list[str] = field(default_factory=list)
+    _numbers: dict[str, Floats | None] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(next(iter(self.cells.values())))
@@ -100,7 +101,9 @@ class Table:
 
     def holds_numbers(self, name: str) -> bool:
         """Whether most cells are numbers: a stray word among them is an error, not a category."""
-        if self.plain_numbers(name) is not None:
+        # Kept for the reader of the column, who comes next.
+        values = self._numbers[name] = self.plain_numbers(name)
+        if values is not None:
             return True
         return bool(2 * self.number_like(name).sum() >= len(self) - self.text(name).null_count)
 
@@ -109,6 +112,8 @@ class Table:
 
     def plain_numbers(self, name: str) -> Floats | None:
         """The column as numbers if each cell is missing or written as programs write numbers."""
+        if name in self._numbers:
+            return self._numbers.pop(name)
         try:
             values = to_numpy(pc.cast(self.column(name), pa.float64(), safe=False))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError):

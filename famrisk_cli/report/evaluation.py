@@ -51,7 +51,7 @@ class _Report:
         self.calibrated = [
             n for n in self.names if findings[n].predictor.is_risk or not self.binary
         ]
-        largest = sorted(evaluations, key=lambda each: -len(each.cohort.blocks))[:MOST_GROUPS]
+        largest = sorted(evaluations, key=lambda each: -len(each.cohort))[:MOST_GROUPS]
         self.groups = [each for each in evaluations if each in largest]
         self.ranked = {
             (each, name): each.cohort.ranked(each.findings[name].predictor)

@@ -77,7 +77,7 @@ def _points(axes: "Axes", x: np.ndarray, points: curves.Points, name: str, index
 
 def calibration(axes: "Axes", series: Series, binary: bool) -> None:
     for name, index, ranked in series:
-        points = curves.by_percentile(ranked, binary, 10)
+        points = curves.by_percentile(ranked, 10)
         _points(axes, points.predicted, points, name, index)
     if binary:
         highest = min(1, max(axes.get_xlim()[1], axes.get_ylim()[1]))
@@ -89,7 +89,7 @@ def calibration(axes: "Axes", series: Series, binary: bool) -> None:
 
 def by_percentile(axes: "Axes", series: Series, binary: bool) -> None:
     for name, index, ranked in series:
-        points = curves.by_percentile(ranked, binary, 100)
+        points = curves.by_percentile(ranked, 100)
         _points(axes, points.percentile, points, name, index)
     axes.set_xlim(0, 100)
     if binary:

@@ -6,51 +6,89 @@ value without each block. Any function of sums then gives its own replicates by 
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtr
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 
+Side = Literal["left", "right"]
 
-def leave_out(block_sums: Floats) -> Floats:
+
+def leave_out(block_sums: Floats | Integers) -> Floats:
     """The replicates of a sum, from its part in each block."""
     total = block_sums.sum(axis=-1, keepdims=True)
     return np.concatenate([total, total - block_sums], axis=-1).astype(np.float64)
 
 
+def deal_blocks(families: Integers, count: int) -> Integers:
+    """Each person's block, given a random number that a family shares.
+
+    Blocks get equal numbers of families, whatever their status: the number of cases is part of the
+    sampling error.
+    """
+    ascending = np.sort(families)
+    distinct = ascending[np.append(True, ascending[1:] != ascending[:-1])]
+    count = min(count, len(distinct))
+    return distinct[np.arange(1, count) * len(distinct) // count].searchsorted(families, "right")
+
+
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """Each person's block, from 0 to `count` - 1."""
+    """People who stand block after block, `sizes[b]` of them in block b."""
 
-    labels: Integers
-    count: int
+    sizes: Integers
+
+    @cached_property
+    def edges(self) -> Integers:
+        return np.append(0, self.sizes.cumsum())
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return list(map(slice, self.edges[:-1].tolist(), self.edges[1:].tolist()))
+
+    @cached_property
+    def people(self) -> Floats:
+        """The replicates of their number."""
+        return leave_out(self.sizes)
+
+    def within(self, values: Floats | Integers | Flags) -> Floats:
+        """The sum of `values` in each block."""
+        sums, filled = np.zeros(len(self.sizes)), self.sizes > 0
+        sums[filled] = np.add.reduceat(values, self.edges[:-1][filled])
+        return sums
+
+    def take(self, chosen: Flags) -> "Blocks":
+        return Blocks(np.diff(np.flatnonzero(chosen).searchsorted(self.edges)))
+
+    def sums(self, values: Floats) -> Floats:
+        return leave_out(self.within(values))
+
+    def products(self, first: Floats, second: Floats) -> Floats:
+        return leave_out(np.array([np.dot(first[span], second[span]) for span in self.spans]))
+
+
+@dataclass(frozen=True, eq=False)
+class Sorted:
+    """Values that ascend within each block."""
+
+    values: Floats
+    blocks: Blocks
 
     @staticmethod
-    def of(labels: Integers) -> "Blocks":
-        """Blocks numbered afresh, so that none is empty."""
-        used = np.bincount(labels) > 0
-        return Blocks(labels if used.all() else (np.cumsum(used) - 1)[labels], int(used.sum()))
+    def of(values: Floats, blocks: Blocks) -> "Sorted":
+        return Sorted(np.concatenate([np.sort(values[span]) for span in blocks.spans]), blocks)
 
-    def take(self, index: Integers | Flags) -> "Blocks":
-        return Blocks(self.labels[index], self.count)
+    @cached_property
+    def ascending(self) -> Floats:
+        return np.sort(self.values)
 
-    def sums(self, values: Floats | None = None) -> Floats:
-        """The replicates of the sum of `values`, or of the number of people."""
-        return leave_out(np.bincount(self.labels, values, self.count).astype(np.float64))
-
-    def sums_from(self, starts: Integers, *values: Floats | None) -> list[Floats]:
-        """As `sums`, over the people from each start to the end: starts x replicates."""
-        edges, place = np.unique(starts, return_inverse=True)
-        lengths = np.diff(edges, append=len(self.labels))
-        cells = np.repeat(np.arange(len(edges)) * self.count, lengths) + self.labels[edges[0] :]
-
-        def tail_sums(each: Floats | None) -> Floats:
-            weights = None if each is None else each[edges[0] :]
-            parts = np.bincount(cells, weights, len(edges) * self.count).reshape(len(edges), -1)
-            return leave_out(parts[::-1].cumsum(axis=0)[::-1][place])
-
-        return [tail_sums(each) for each in values]
+    def places(self, thresholds: Floats, side: Side) -> Integers:
+        """Thresholds x blocks: where in `values` each would stand within each block."""
+        found = [self.values[span].searchsorted(thresholds, side) for span in self.blocks.spans]
+        return np.array(found).T + self.blocks.edges[:-1]
 
 
 def standard_error(replicates: Floats) -> Floats:
@@ -70,28 +108,23 @@ def p_value(replicates: Floats, one_sided: bool = False) -> float:
     return float(stdtr(degrees, -t) if one_sided else 2 * stdtr(degrees, -abs(t)))
 
 
-def auc_replicates(
-    cases: Floats, case_blocks: Blocks, controls: Floats, control_blocks: Blocks
-) -> Floats:
-    """The AUC's replicates, from scores in ascending order.
+def _beaten(scores: Floats, rivals: Floats) -> Integers:
+    """For each score, 2 for each of the ascending rivals that is lower and 1 for each tie."""
+    lower = rivals.searchsorted(scores, "left")
+    if len(rivals) and (rivals.take(lower, mode="clip") == scores).any():
+        return lower + rivals.searchsorted(scores, "right")
+    return 2 * lower
 
-    Leaving a block out removes the pairs of its cases and the pairs of its controls. Pairs within
-    the block are in both, so they are put back once. Pairs count 2, and ties 1.
+
+def auc_replicates(cases: Sorted, controls: Sorted) -> Floats:
+    """Leaving a block out removes the pairs of its cases and the pairs of its controls.
+
+    Pairs within the block are among both, so they are put back once.
     """
-    count, size = case_blocks.count, len(controls)
-    below, not_above = controls.searchsorted(cases, "left"), controls.searchsorted(cases, "right")
-    ends = np.bincount(np.concatenate([below, not_above]), minlength=size + 1)
-    of_cases = np.bincount(case_blocks.labels, below + not_above, count)
-    of_controls = np.bincount(control_blocks.labels, 2 * len(cases) - ends[:size].cumsum(), count)
-
-    # A stable sort of 16-bit labels is a radix sort, and keeps each block in order of score.
-    by_block = np.argsort(control_blocks.labels.astype(np.uint16), kind="stable")
-    keys = control_blocks.labels[by_block] * size + by_block
-    by_block = np.argsort(case_blocks.labels.astype(np.uint16), kind="stable")
-    labels = case_blocks.labels[by_block]
-    beaten = sum(keys.searchsorted(labels * size + end[by_block]) for end in (below, not_above))
-    before = keys.searchsorted(np.arange(count) * size)
-    within = np.bincount(labels, beaten - 2 * before[labels], count)
-
-    pairs = of_cases.sum() - np.concatenate([[0], of_cases + of_controls - within])
-    return pairs / (2 * case_blocks.sums() * control_blocks.sums())
+    of_cases = cases.blocks.within(_beaten(cases.values, controls.ascending))
+    lost = controls.blocks.within(_beaten(controls.values, cases.ascending))
+    of_controls = 2 * len(cases.values) * controls.blocks.sizes - lost
+    spans = zip(cases.blocks.spans, controls.blocks.spans, strict=True)
+    within = [_beaten(cases.values[ours], controls.values[theirs]).sum() for ours, theirs in spans]
+    pairs = of_cases.sum() - np.append(0, of_cases + of_controls - within)
+    return pairs / (2 * cases.blocks.people * controls.blocks.people)

@@ -75,6 +75,8 @@ class TwoGaussians:
 
     def threshold(self, share: Floats | float) -> Floats:
         """The score that this share of people reach. It lies between the two groups' own."""
+        # Everyone reaches minus infinity, from which a bisection could not start.
+        share = np.minimum(share, 1 - 1e-12)
         ends = (
             self.case_mean - self.case_sd * ndtri(share),
             self.control_mean - self.control_sd * ndtri(share),

@@ -49,7 +49,7 @@ def _describe(inputs: Inputs) -> None:
         if names := [each.name for each in inputs.predictors if each.is_risk == is_risk]:
             note(f"{kind}: {some(names, 20)}.")
     for predictor in inputs.predictors:
-        if unknown := np.count_nonzero(np.isnan(predictor.values)):
+        if unknown := np.count_nonzero(~predictor.known):
             note(f"{predictor.name} is unknown for {unknown:,} people, who count for the others.")
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats, Integers, factorize
-from famrisk_cli.data.samples import Samples
+from famrisk_cli.data.arrays import Floats, Integers, factorize, take, text
+from famrisk_cli.data.fingerprints import fingerprints, scrambled
+from famrisk_cli.data.samples import NO_FAMILY, Samples
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.people import MOST_LEVELS
 from famrisk_cli.messages import note, some, warn
@@ -14,7 +15,8 @@ from famrisk_cli.methods.evaluation.cohort import Cohort, is_measurable
 from famrisk_cli.methods.evaluation.covariates import NULL_MODEL, covariate_models
 from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.evaluate import EvaluateOptions
-from famrisk_cli.stats.resampling import split_people
+from famrisk_cli.resources import parallel_map
+from famrisk_cli.stats.jackknife import Blocks, deal_blocks
 from famrisk_cli.workflows.cohort import load_covariates
 from famrisk_cli.workflows.evaluate_inputs import Inputs, require_columns
 from famrisk_cli.workflows.run import Run
@@ -59,53 +61,65 @@ def _stated_prevalences(options: EvaluateOptions, groups: list[str]) -> dict[str
     return stated
 
 
-def _implied_prevalence(everyone: Cohort, status: Floats) -> float | None:
+def _implied_prevalence(prevalence: float, share: float, status: Floats) -> float:
     """A group's prevalence, if its cases and controls were sampled at everyone's rates."""
-    if everyone.prevalence is None:
-        return None
-    share = everyone.outcome.values.mean()
-    cases = status.mean() * everyone.prevalence / share
-    controls = (1 - status.mean()) * (1 - everyone.prevalence) / (1 - share)
+    cases = status.mean() * prevalence / share
+    controls = (1 - status.mean()) * (1 - prevalence) / (1 - share)
     return float(cases / (cases + controls))
 
 
-def _blocks(options: EvaluateOptions, name: str, samples: Samples) -> Integers:
-    # Not stratified: the number of cases is part of the sampling error.
-    blocks = split_people(samples, None, [1.0] * options.blocks, options.seed)
-    if (count := np.count_nonzero(np.bincount(blocks))) < FEWEST_SOUND_BLOCKS:
+def _cohort(
+    options: EvaluateOptions, inputs: Inputs, name: str, rows: Integers, prevalence: float | None
+) -> Cohort:
+    samples = inputs.samples if len(rows) == len(inputs.samples) else inputs.samples.take(rows)
+    labels = deal_blocks(_family_draws(samples, options.seed), options.blocks)
+    blocks = Blocks(np.bincount(labels))
+    if len(blocks.sizes) < FEWEST_SOUND_BLOCKS:
         warn(
-            f"Group {name} has only {count} families, so its standard errors are rough. If FID "
-            "does not stand for a family, set it to 0."
+            f"Group {name} has only {len(blocks.sizes)} families, so its standard errors are "
+            "rough. If FID does not stand for a family, set it to 0."
         )
-    return blocks
+    # A stable sort of 16-bit numbers is a radix sort.
+    rows = rows[np.argsort(labels.astype(np.uint16), kind="stable")]
+    predictors = parallel_map(lambda predictor: predictor.take(rows), inputs.predictors)
+    return Cohort(name, rows, inputs.outcome.take(rows), predictors, blocks, prevalence)
+
+
+def _family_draws(samples: Samples, seed: int) -> Integers:
+    """A random number per family, which depends on the seed and the IDs but not on their order."""
+    if samples.fid is None or samples.fid.equals(samples.iid):
+        prints = fingerprints(samples.iid)
+    else:
+        prints = fingerprints(samples.fid)
+        alone = (prints == fingerprints(text([NO_FAMILY]))) | (prints == prints[0]).all()
+        prints[alone] = fingerprints(take(samples.iid, alone))
+    return scrambled(prints ^ np.random.default_rng(seed).integers(1 << 64, dtype=np.uint64))
 
 
 def _describe(cohort: Cohort) -> None:
     status = cohort.outcome.values
-    text = f"Group {cohort.name}: {len(status):,} people"
+    line = f"Group {cohort.name}: {len(status):,} people"
     if cohort.outcome.binary:
-        text += f", {status.sum():,.0f} cases ({status.mean():.2%})"
+        line += f", {status.sum():,.0f} cases ({status.mean():.2%})"
     if cohort.prevalence is not None:
-        text += f"; prevalence {cohort.prevalence:.3g}"
-        text += ", to which cases and controls are weighted" if cohort.is_ascertained else ""
-    note(f"{text}.")
+        line += f"; prevalence {cohort.prevalence:.3g}"
+        line += ", to which cases and controls are weighted" if cohort.is_ascertained else ""
+    note(f"{line}.")
 
 
-def _cohorts(options: EvaluateOptions, inputs: Inputs) -> Iterator[tuple[Cohort, Integers]]:
+def _cohorts(options: EvaluateOptions, inputs: Inputs) -> Iterator[Cohort]:
     groups = _groups(options, inputs)
     stated = _stated_prevalences(options, list(groups))
-    blocks = _blocks(options, EVERYONE, inputs.samples)
-    everyone = Cohort(EVERYONE, inputs.outcome, inputs.predictors, blocks, options.prevalence)
-    yield everyone, np.arange(len(blocks))
+    status = inputs.outcome.values
+    yield _cohort(options, inputs, EVERYONE, np.arange(len(status)), options.prevalence)
     for name, rows in groups.items():
-        outcome = inputs.outcome.take(rows)
-        if not is_measurable(outcome.values, outcome.binary):
+        if not is_measurable(status[rows], inputs.outcome.binary):
             warn(f"Group {name} ({len(rows):,} people) is too small or too uniform to evaluate.")
             continue
-        predictors = [predictor.take(rows) for predictor in inputs.predictors]
-        prevalence = stated.get(name) or _implied_prevalence(everyone, outcome.values)
-        blocks = _blocks(options, name, inputs.samples.take(rows))
-        yield Cohort(name, outcome, predictors, blocks, prevalence), rows
+        prevalence = stated.get(name)
+        if prevalence is None and options.prevalence is not None:
+            prevalence = _implied_prevalence(options.prevalence, status.mean(), status[rows])
+        yield _cohort(options, inputs, name, rows, prevalence)
 
 
 def load_cohorts(run: Run, options: EvaluateOptions, inputs: Inputs) -> list[Cohort]:
@@ -117,8 +131,8 @@ def load_cohorts(run: Run, options: EvaluateOptions, inputs: Inputs) -> list[Coh
             "--covar, or name other columns with --pred-cols."
         )
     cohorts = []
-    for cohort, rows in _cohorts(options, inputs):
+    for cohort in _cohorts(options, inputs):
         _describe(cohort)
-        models = covariate_models(cohort, covariates.values[rows]) if options.covar else []
+        models = covariate_models(cohort, covariates.values[cohort.rows]) if options.covar else []
         cohorts.append(replace(cohort, predictors=[*cohort.predictors, *models]))
     return cohorts

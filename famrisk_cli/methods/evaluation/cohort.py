@@ -36,13 +36,17 @@ def equal_groups(people: float, fewest: int, most: int = 100) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """People with a known outcome. `blocks` are the jackknife's; `prevalence` is the user's."""
+    """People with a known outcome, block after block. `rows` are their places in the input."""
 
     name: str
+    rows: Integers
     outcome: Outcome
     predictors: list[Predictor]
-    blocks: Integers
+    blocks: Blocks
     prevalence: float | None
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
     def is_ascertained(self) -> bool:
@@ -53,13 +57,23 @@ class Cohort:
         error = math.sqrt(self.prevalence * (1 - self.prevalence) / len(status))
         return bool(abs(status.mean() - self.prevalence) > CHANCE * error)
 
-    def ranked(self, predictor: Predictor, among: Flags | None = None) -> Ranked:
-        values = predictor.values if among is None else np.where(among, predictor.values, np.nan)
+    def restricted(self, known: Flags, *columns: Floats) -> tuple[Blocks, list[Floats]]:
+        """The blocks that are left with only these people, and the columns of only them."""
+        if known.all():
+            return self.blocks, list(columns)
+        sizes = self.blocks.take(known).sizes
+        return Blocks(sizes[sizes > 0]), [column[known] for column in columns]
+
+    def ranked(self, predictor: Predictor, known: Flags | None = None) -> Ranked:
+        known = predictor.known if known is None else known
+        blocks, (values, outcome) = self.restricted(known, predictor.values, self.outcome.values)
+        if not self.outcome.binary:
+            return Ranked.of_trait(values, outcome, blocks)
         weighted_to = self.prevalence if self.is_ascertained else None
-        return Ranked.of(values, self.outcome.values, self.blocks, weighted_to)
+        return Ranked.of_disease(values, outcome, blocks, weighted_to)
 
     def can_measure(self, known: Flags) -> bool:
-        return is_measurable(self.outcome.values[known], self.outcome.binary)
+        return is_measurable(self.restricted(known, self.outcome.values)[1][0], self.outcome.binary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +100,15 @@ class Evaluation:
 
 
 def _trait_accuracy(ranked: Ranked) -> Measures:
-    association = Association.of(ranked.values, ranked.outcome, ranked.blocks)
-    correlation, people = association.correlation, ranked.blocks.sums()
-    errors = ranked.outcome - ranked.values
+    (part,) = ranked.parts
+    blocks, errors = part.blocks, part.outcome - part.values
+    association = Association.of(part.values, np.asarray(part.outcome), blocks)
+    correlation = association.correlation
     return {
         "pearson_r": Measure(correlation, correlation),
         "r2": Measure(correlation.clip(0) ** 2, correlation, one_sided=True),
-        "rmse": Measure(np.sqrt(ranked.blocks.sums(errors**2) / people)),
-        "mae": Measure(ranked.blocks.sums(np.abs(errors)) / people),
+        "rmse": Measure(np.sqrt(blocks.products(errors, errors) / blocks.people)),
+        "mae": Measure(blocks.sums(np.abs(errors)) / blocks.people),
         **association.calibration(tested=True),
     }
 
@@ -105,7 +120,7 @@ def _accuracy(cohort: Cohort, ranked: Ranked, is_risk: bool) -> Measures:
 
 
 def _percentiles(ranked: Ranked, linear: disease.Scaled | None) -> dict[str, Floats]:
-    count = equal_groups(len(ranked.values), FEWEST_PER_PERCENTILE)
+    count = equal_groups(len(ranked), FEWEST_PER_PERCENTILE)
     tails = ranked.tails(count)
     groups = tails.between()
     columns = {
@@ -116,10 +131,9 @@ def _percentiles(ranked: Ranked, linear: disease.Scaled | None) -> dict[str, Flo
         "observed_se": standard_error(groups.observed),
     }
     if linear is not None:
-        for name, ratio in disease.tail_ratios(linear, tails, 1 - np.arange(count) / count).items():
-            columns[name] = ratio[:, 0]
-            if not name.startswith("gaussian"):
-                columns[f"{name}_se"] = standard_error(ratio)
+        for name, ratio in disease.observed_ratios(ranked, tails).items():
+            columns |= {name: ratio[:, 0], f"{name}_se": standard_error(ratio)}
+        columns |= disease.gaussian_ratios(linear.gaussians(slice(1)), 1 - np.arange(count) / count)
     return {name: np.where(np.isfinite(cells), cells, np.nan) for name, cells in columns.items()}
 
 
@@ -133,7 +147,7 @@ def _findings(
     ranked, is_risk = cohort.ranked(predictor), predictor.is_risk
     measures = _accuracy(cohort, ranked, is_risk)
     compared = {name: measures[name] for name in COMPARED if name in measures}
-    estimates = {"n": Estimate(len(ranked.values))}
+    estimates = {"n": Estimate(len(ranked))}
     if not cohort.outcome.binary:
         estimates |= _estimates(measures)
         return Findings(predictor, estimates, compared, _percentiles(ranked, None))
@@ -141,20 +155,20 @@ def _findings(
     measures |= disease.log_odds_line(linear, is_risk)
     measures |= disease.benefit_measures(ranked, thresholds) if is_risk else {}
     measures |= disease.tail_measures(linear, tails)
+    cases, controls = linear.ascending
     estimates |= {
-        "n_cases": Estimate(len(ranked.cases.values)),
+        "n_cases": Estimate(len(ranked.parts[0].values)),
         **_estimates(measures),
-        "normality_chi2_cases": disease.normality(linear.values[0], linear.cases),
-        "normality_chi2_controls": disease.normality(linear.values[1], linear.controls),
+        "normality_chi2_cases": disease.normality(cases, linear.cases),
+        "normality_chi2_controls": disease.normality(controls, linear.controls),
     }
     return Findings(predictor, estimates, compared, _percentiles(ranked, linear))
 
 
 def _difference(cohort: Cohort, first: Findings, second: Findings) -> Estimates:
     pair = (first.predictor, second.predictor)
-    unknown = [np.isnan(predictor.values) for predictor in pair]
-    both = ~(unknown[0] | unknown[1])
-    if np.array_equal(*unknown):
+    both = pair[0].known & pair[1].known
+    if np.array_equal(pair[0].known, pair[1].known):
         ours, theirs = first.compared, second.compared
     elif cohort.can_measure(both):
         ours, theirs = (_accuracy(cohort, cohort.ranked(each, both), each.is_risk) for each in pair)
@@ -162,9 +176,8 @@ def _difference(cohort: Cohort, first: Findings, second: Findings) -> Estimates:
         return {}
     shared = [name for name in COMPARED if name in ours and name in theirs]
     measures = {f"delta_{name}": ours[name].minus(theirs[name]) for name in shared}
-    rows = slice(None) if both.all() else both
-    blocks = Blocks.of(cohort.blocks[rows])
-    correlation = Association.of(pair[0].values[rows], pair[1].values[rows], blocks).correlation
+    blocks, values = cohort.restricted(both, pair[0].values, pair[1].values)
+    correlation = Association.of(values[0], values[1], blocks).correlation
     return _estimates(measures | {"correlation": Measure(correlation, correlation)})
 
 
@@ -175,7 +188,7 @@ def evaluate_cohort(
     thresholds: Sequence[float],
 ) -> Evaluation:
     """Predictors that too few of these people have are left out, and so are their pairs."""
-    usable = [each for each in cohort.predictors if cohort.can_measure(~np.isnan(each.values))]
+    usable = [each for each in cohort.predictors if cohort.can_measure(each.known)]
     # What is undefined (an odds ratio with no controls, a slope on a constant) becomes NA.
     with np.errstate(all="ignore"):
         found = parallel_map(lambda each: _findings(cohort, each, tails, thresholds), usable)

@@ -49,7 +49,7 @@ def _out_of_fold(cohort: Cohort, name: str, terms: Floats) -> Predictor:
         # A change of units, which alters no prediction, keeps the equations well conditioned.
         design[:, 1:] -= design[0, 1:].copy()
         design /= np.maximum(np.abs(design).max(axis=0), 1e-300)
-        folds = cohort.blocks[known] % FOLDS
+        folds = np.repeat(np.arange(len(cohort.blocks.sizes)) % FOLDS, cohort.blocks.sizes)[known]
         if outcome.binary:
             prevalence = cohort.prevalence if cohort.is_ascertained else None
             values[known] = _logistic(design, outcome.values[known], folds, prevalence)

@@ -43,15 +43,13 @@ class HistoryCurves:
     strata: dict[str, Points]
 
 
-def _point_count(ranked: Ranked, binary: bool, most: int) -> int:
-    events = (
-        min(len(ranked.cases.values), len(ranked.controls.values)) if binary else len(ranked.values)
-    )
+def _point_count(ranked: Ranked, most: int) -> int:
+    events = min(len(part.values) for part in ranked.parts)
     return equal_groups(events, EVENTS_PER_POINT, most)
 
 
-def by_percentile(ranked: Ranked, binary: bool, most: int) -> Points:
-    count = _point_count(ranked, binary, most)
+def by_percentile(ranked: Ranked, most: int) -> Points:
+    count = _point_count(ranked, most)
     groups = ranked.tails(count).between()
     middle = (np.arange(count) + 0.5) * 100 / count
     return Points(
@@ -61,7 +59,7 @@ def by_percentile(ranked: Ranked, binary: bool, most: int) -> Points:
 
 def roc(ranked: Ranked) -> tuple[Floats, Floats]:
     """The false and true positive rates, at cuts that crowd where the curve is steep."""
-    count = max(2, min(200, len(ranked.values) // PEOPLE_PER_BAR))
+    count = max(2, min(200, len(ranked) // PEOPLE_PER_BAR))
     tails = ranked.top(np.linspace(0, 1, count + 1) ** 1.5)
     cases, controls = tails.outcome[:, 0], tails.people[:, 0] - tails.outcome[:, 0]
     return controls / controls[-1], cases / cases[-1]
@@ -72,7 +70,7 @@ def distributions(ranked: Ranked, is_risk: bool) -> list[Distribution]:
     linear = on_linear_scale(ranked, is_risk)
     centre, unit = linear.population.mean[0], linear.population.sd[0] or 1.0
     found = []
-    for values, moments in zip(linear.values, (linear.cases, linear.controls), strict=True):
+    for values, moments in zip(linear.ascending, (linear.cases, linear.controls), strict=True):
         bars = max(4, min(48, len(values) // PEOPLE_PER_BAR))
         mean, sd = (moments.mean[0] - centre) / unit, moments.sd[0] / unit
         edges = np.linspace(mean - HISTOGRAM_SDS, mean + HISTOGRAM_SDS, bars + 1)
@@ -83,20 +81,20 @@ def distributions(ranked: Ranked, is_risk: bool) -> list[Distribution]:
 
 def risk_by_history(cohort: Cohort, score: Predictor, history: FamilyHistory) -> HistoryCurves:
     """Observed risk along everyone's percentiles of a score, by how much history there is."""
-    reports = np.array([history.mother, history.father, history.sibling])
+    reports = np.array([history.mother, history.father, history.sibling])[:, cohort.rows]
     affected = np.where(np.isnan(reports).all(axis=0), np.nan, np.nansum(reports, axis=0))
     strata = {"None": affected == 0, "One": affected == 1, "Two or three": affected > 1}
     everyone = cohort.ranked(score)
-    case, control = (weight[0] for weight in everyone.class_weights)
+    case, control = (weight[0] for weight in everyone.weights)
     percentiles = everyone.percentiles_of(score.values)
     curves = {}
     for name, members in strata.items():
-        known = members & ~np.isnan(score.values)
+        known = members & score.known
         if known.sum() < FEWEST_IN_STRATUM or not cohort.can_measure(known):
             continue
-        status, blocks = cohort.outcome.values[known], cohort.blocks[known]
-        ranked = Ranked.of(percentiles[known], status, blocks, None)
-        groups = ranked.tails(_point_count(ranked, True, 10)).between()
+        blocks, (values, status) = cohort.restricted(known, percentiles, cohort.outcome.values)
+        ranked = Ranked.of_disease(values, status, blocks, None)
+        groups = ranked.tails(_point_count(ranked, 10)).between()
         # Weighted at everyone's rates, since a stratum does not have everyone's prevalence.
         risk = case * groups.observed / (case * groups.observed + control * (1 - groups.observed))
         middle = groups.mean_predicted

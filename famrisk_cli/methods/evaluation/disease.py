@@ -1,14 +1,13 @@
 """The figures for a disease. docs/methods/evaluation.md has the formulas."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from famrisk_cli.data.arrays import Floats
-from famrisk_cli.methods.evaluation import single_regression
 from famrisk_cli.methods.evaluation.measures import (
     Association,
     Estimate,
@@ -16,9 +15,19 @@ from famrisk_cli.methods.evaluation.measures import (
     Measures,
     Moments,
 )
-from famrisk_cli.methods.evaluation.ranking import SMALLEST_RISK, Ranked, Slices, log_odds
-from famrisk_cli.stats.jackknife import auc_replicates
+from famrisk_cli.methods.evaluation.ranking import Ranked, Slices, bounded, log_odds
+from famrisk_cli.methods.evaluation.single_regression import (
+    Link,
+    Points,
+    logistic,
+    probit,
+    regress,
+    summarise,
+)
+from famrisk_cli.stats.jackknife import Blocks, auc_replicates
 from famrisk_cli.stats.metrics import TwoGaussians, liability_r2
+
+Transform = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +35,20 @@ class Scaled:
     """The predictor on one scale (as given, log-odds or probit), in cases and in controls."""
 
     ranked: Ranked
-    values: tuple[Floats, Floats]
+    transform: Transform
+    values: list[Floats]
     cases: Moments
     controls: Moments
 
     @staticmethod
-    def of(ranked: Ranked, cases: Floats, controls: Floats) -> "Scaled":
-        in_cases = Moments.of(cases, ranked.cases.blocks, ranked.cases.people)
-        in_controls = Moments.of(controls, ranked.controls.blocks, ranked.controls.people)
-        return Scaled(ranked, (cases, controls), in_cases, in_controls)
+    def of(ranked: Ranked, transform: Transform = np.asarray) -> "Scaled":
+        values = [transform(part.values) for part in ranked.parts]
+        moments = map(Moments.of, values, (part.blocks for part in ranked.parts))
+        return Scaled(ranked, transform, values, *moments)
+
+    @property
+    def ascending(self) -> list[Floats]:
+        return [self.transform(part.ascending) for part in self.ranked.parts]
 
     @property
     def population(self) -> Moments:
@@ -46,28 +60,31 @@ class Scaled:
         covariance = status.variance * (self.cases.mean - self.controls.mean)
         return Association(self.cases.mixed_with(self.controls, share), status, covariance)
 
-    def gaussians(self) -> TwoGaussians:
+    def gaussians(self, replicates: slice = slice(None)) -> TwoGaussians:
         cases, controls = self.cases, self.controls
-        return TwoGaussians(
-            cases.mean, cases.sd, controls.mean, controls.sd, self.ranked.prevalence
-        )
+        fields = (cases.mean, cases.sd, controls.mean, controls.sd, self.ranked.prevalence)
+        return TwoGaussians(*(field[replicates] for field in fields))
 
-    def regress(self, link: single_regression.Link, weights: Sequence[Floats]) -> Floats:
+    def regress(self, link: Link, weights: Sequence[Floats]) -> Floats:
         """The replicates of the intercept and the slope of status on the predictor."""
+        cases, controls = (part.ascending for part in self.ranked.parts)
+        if not (cases[0] < controls[-1] and controls[0] < cases[-1]):
+            return np.full((2, len(self.ranked.people)), np.nan)
         centre, unit = self.population.mean[0], self.population.sd[0]
-        parts = (self.ranked.cases, self.ranked.controls)
-        sides = (
-            single_regression.Side((values - centre) / unit, part.blocks, weight)
-            for values, part, weight in zip(self.values, parts, weights, strict=True)
-        )
-        intercept, slope = single_regression.regress(link, *sides)
+        rough, exact = [], []
+        for part, values, weight in zip(self.ranked.parts, self.values, weights, strict=True):
+            means, counts = summarise(part.ascending)
+            x = (self.transform(means) - centre) / unit
+            rough.append(Points(x, Blocks(np.array([len(x)])), weight[:1], counts))
+            exact.append(Points((values - centre) / unit, part.blocks, weight))
+        start = regress(link, rough[0], rough[1], np.zeros(2))[:, 0]
+        intercept, slope = regress(link, exact[0], exact[1], start)
         return np.array([intercept - slope * centre / unit, slope / unit])
 
 
 def on_linear_scale(ranked: Ranked, is_risk: bool) -> Scaled:
     """A score as it is, and a risk as log-odds."""
-    values = (ranked.cases.values, ranked.controls.values)
-    return Scaled.of(ranked, *(map(log_odds, values) if is_risk else values))
+    return Scaled.of(ranked, log_odds if is_risk else np.asarray)
 
 
 def _variance_explained(given: Scaled, prevalence: float | None) -> Measures:
@@ -83,11 +100,8 @@ def _variance_explained(given: Scaled, prevalence: float | None) -> Measures:
 
 
 def _probit_r2(given: Scaled, is_risk: bool) -> Measure:
-    scaled = given
-    if is_risk:
-        clipped = (risks.clip(SMALLEST_RISK, 1 - SMALLEST_RISK) for risks in given.values)
-        scaled = Scaled.of(given.ranked, *map(ndtri, clipped))
-    slope = scaled.regress(single_regression.probit, given.ranked.class_weights)[1]
+    scaled = Scaled.of(given.ranked, lambda risks: ndtri(bounded(risks))) if is_risk else given
+    slope = scaled.regress(probit, given.ranked.weights)[1]
     spread = slope * scaled.population.sd
     correlation = spread / np.hypot(1, spread)
     return Measure(correlation.clip(0) ** 2, correlation, one_sided=True)
@@ -95,9 +109,8 @@ def _probit_r2(given: Scaled, is_risk: bool) -> Measure:
 
 def accuracy(ranked: Ranked, is_risk: bool, prevalence: float | None) -> Measures:
     """The figures that predictors are compared on, and calibration on the scale of risk."""
-    cases, controls = ranked.cases, ranked.controls
-    given = Scaled.of(ranked, cases.values, controls.values)
-    auc = auc_replicates(cases.values, cases.blocks, controls.values, controls.blocks)
+    given = Scaled.of(ranked)
+    auc = auc_replicates(*ranked.parts)
     found = {
         "auc": Measure(auc, auc - 0.5),
         **_variance_explained(given, prevalence),
@@ -116,25 +129,26 @@ def accuracy(ranked: Ranked, is_risk: bool, prevalence: float | None) -> Measure
 
 def log_odds_line(linear: Scaled, is_risk: bool) -> Measures:
     """Sampling by status moves only the intercept of a logistic fit, so it needs no weights."""
-    intercept, slope = linear.regress(single_regression.logistic, [np.ones(1), np.ones(1)])
+    intercept, slope = linear.regress(logistic, [np.ones(1), np.ones(1)])
     per_sd = slope * linear.population.sd
     found = {"or_per_sd": Measure(np.exp(per_sd), per_sd)}
     if is_risk:
-        case, control = linear.ranked.class_weights
+        case, control = linear.ranked.weights
         intercept = intercept + np.log(case / control)
         found["calibration_slope_logit"] = Measure(slope, slope - 1)
         found["calibration_intercept_logit"] = Measure(intercept, intercept)
     return found
 
 
-def tail_ratios(linear: Scaled, tails: Slices, shares: Floats) -> dict[str, Floats]:
-    """Against everyone, as in Lello et al.: observed, and predicted from two Gaussians."""
-    risk, overall = tails.observed, linear.ranked.prevalence
-    gaussians = linear.gaussians()
-    cuts = gaussians.threshold(shares[:, None])
+def observed_ratios(ranked: Ranked, tails: Slices) -> dict[str, Floats]:
+    """Each tail against everyone, as in Lello et al."""
+    risk, overall = tails.observed, ranked.prevalence
+    return {"odds_ratio": risk / (1 - risk) * (1 - overall) / overall, "risk_ratio": risk / overall}
+
+
+def gaussian_ratios(gaussians: TwoGaussians, shares: Floats) -> dict[str, Floats]:
+    cuts = gaussians.threshold(shares)
     return {
-        "odds_ratio": risk / (1 - risk) * (1 - overall) / overall,
-        "risk_ratio": risk / overall,
         "gaussian_odds_ratio": gaussians.odds_ratio(cuts),
         "gaussian_risk_ratio": gaussians.risk_ratio(cuts),
     }
@@ -142,7 +156,8 @@ def tail_ratios(linear: Scaled, tails: Slices, shares: Floats) -> dict[str, Floa
 
 def tail_measures(linear: Scaled, percents: Sequence[float]) -> Measures:
     shares = np.array(percents) / 100
-    ratios = tail_ratios(linear, linear.ranked.top(shares), shares)
+    ratios = observed_ratios(linear.ranked, linear.ranked.top(shares))
+    ratios |= gaussian_ratios(linear.gaussians(), shares[:, None])
     auc = linear.gaussians().auc()
     found = {"gaussian_auc": Measure(auc, auc - 0.5)}
     for name, moments in (("cases", linear.cases), ("controls", linear.controls)):
@@ -156,8 +171,7 @@ def tail_measures(linear: Scaled, percents: Sequence[float]) -> Measures:
 def net_benefit(ranked: Ranked, thresholds: Floats) -> tuple[Floats, Floats]:
     """Of treating those at or above each risk, and of treating all (Vickers and Elkin 2006)."""
     treated, harm = ranked.at_least(thresholds), (thresholds / (1 - thresholds))[:, None]
-    everyone = ranked.cases.people + ranked.controls.people
-    selective = (treated.outcome - harm * (treated.people - treated.outcome)) / everyone
+    selective = (treated.outcome - harm * (treated.people - treated.outcome)) / ranked.people
     return selective, ranked.prevalence - harm * (1 - ranked.prevalence)
 
 

@@ -54,11 +54,12 @@ class Moments:
     variance: Floats
 
     @staticmethod
-    def of(values: Floats, blocks: Blocks, people: Floats) -> "Moments":
-        # About a middle value, which keeps precision and gives a constant no variance at all.
+    def of(values: Floats, blocks: Blocks) -> "Moments":
+        # About one of the values, which keeps precision and gives a constant no variance at all.
         centre = values[len(values) // 2]
         centred = values - centre
-        shift, square = blocks.sums(centred) / people, blocks.sums(centred * centred) / people
+        shift = blocks.sums(centred) / blocks.people
+        square = blocks.products(centred, centred) / blocks.people
         variance = square - shift**2
         return Moments(centre + shift, np.where(variance > 1e-12 * square[0], variance, 0))
 
@@ -83,9 +84,8 @@ class Association:
 
     @staticmethod
     def of(predictor: Floats, outcome: Floats, blocks: Blocks) -> "Association":
-        people = blocks.sums()
-        x, y = Moments.of(predictor, blocks, people), Moments.of(outcome, blocks, people)
-        products = blocks.sums((predictor - x.mean[0]) * (outcome - y.mean[0])) / people
+        x, y = Moments.of(predictor, blocks), Moments.of(outcome, blocks)
+        products = blocks.products(predictor - x.mean[0], outcome - y.mean[0]) / blocks.people
         return Association(x, y, products - (x.mean - x.mean[0]) * (y.mean - y.mean[0]))
 
     @property

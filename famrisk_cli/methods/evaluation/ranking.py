@@ -1,17 +1,14 @@
-"""People in order of one predictor: the single sort that every figure shares."""
+"""People in order of one predictor: the sort that every figure shares."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Final
 
 import numpy as np
-from scipy.special import logit
 
-from famrisk_cli.data.arrays import Floats, Integers
-from famrisk_cli.stats.jackknife import Blocks
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.stats.jackknife import Blocks, Side, Sorted, leave_out
 
 SMALLEST_RISK = 1e-9
-SIDES: Final = ("left", "right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +19,21 @@ class Predictor:
     values: Floats
     is_risk: bool
 
+    @cached_property
+    def known(self) -> Flags:
+        return ~np.isnan(self.values)
+
     def take(self, rows: Integers) -> "Predictor":
         return Predictor(self.name, self.values[rows], self.is_risk)
 
 
+def bounded(risks: Floats) -> Floats:
+    return risks.clip(SMALLEST_RISK, 1 - SMALLEST_RISK)
+
+
 def log_odds(risks: Floats) -> Floats:
-    return logit(risks.clip(SMALLEST_RISK, 1 - SMALLEST_RISK))
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """The cases or the controls, in ascending order of the predictor."""
-
-    values: Floats
-    blocks: Blocks
-    people: Floats
-
-    def mean(self, values: Floats) -> Floats:
-        return self.blocks.sums(values) / self.people
+    risks = bounded(risks)
+    return np.log(risks / (1 - risks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,89 +60,103 @@ class Slices:
 
 
 @dataclass(frozen=True, eq=False)
-class Ranked:
-    """With `weighted_to`, cases and controls are weighted to that prevalence."""
+class Part(Sorted):
+    """People who count with one weight: the cases, the controls, or all who have a trait."""
 
-    values: Floats
-    outcome: Floats
-    blocks: Blocks
-    weighted_to: float | None = None
+    outcome: Floats | float
+
+    @cached_property
+    def _running_values(self) -> Floats:
+        return np.append(0, self.values.cumsum())
+
+    def sums_from(self, thresholds: Floats, side: Side) -> Floats:
+        """The fields of `Slices`, unweighted, for those from each threshold up."""
+        starts, ends = self.places(thresholds, side), self.blocks.edges[1:]
+        people = ends - starts
+        if isinstance(self.outcome, float):
+            outcome = self.outcome * people
+        else:
+            running = np.append(0, self.outcome.cumsum())
+            outcome = running[ends] - running[starts]
+        predicted = self._running_values[ends] - self._running_values[starts]
+        return leave_out(np.array([people, outcome, predicted]))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """`weights` has the replicates of the weight of each part."""
+
+    parts: tuple[Part, ...]
+    weights: tuple[Floats, ...]
+
+    def __len__(self) -> int:
+        return sum(len(part.values) for part in self.parts)
 
     @staticmethod
-    def of(values: Floats, outcome: Floats, labels: Integers, prevalence: float | None) -> "Ranked":
-        """Everyone whose predictor is known."""
-        known = ~np.isnan(values)
-        if not known.all():
-            values, outcome, labels = values[known], outcome[known], labels[known]
-        order = np.argsort(values)
-        return Ranked(values[order], outcome[order], Blocks.of(labels[order]), prevalence)
+    def of_trait(values: Floats, outcome: Floats, blocks: Blocks) -> "Ranked":
+        order = np.concatenate([span.start + values[span].argsort() for span in blocks.spans])
+        return Ranked((Part(values[order], blocks, outcome[order]),), (np.ones(1),))
 
-    def _part(self, status: int) -> Part:
-        rows = np.flatnonzero(self.outcome == status)
-        blocks = self.blocks.take(rows)
-        return Part(self.values[rows], blocks, blocks.sums())
-
-    @cached_property
-    def cases(self) -> Part:
-        return self._part(1)
-
-    @cached_property
-    def controls(self) -> Part:
-        return self._part(0)
+    @staticmethod
+    def of_disease(
+        values: Floats, status: Floats, blocks: Blocks, prevalence: float | None
+    ) -> "Ranked":
+        """The cases, then the controls; weighted to `prevalence` if it is given."""
+        is_case = status == 1
+        of_cases = blocks.take(is_case)
+        cases = Sorted.of(values[is_case], of_cases)
+        controls = Sorted.of(values[~is_case], Blocks(blocks.sizes - of_cases.sizes))
+        parts = (Part(cases.values, cases.blocks, 1.0), Part(controls.values, controls.blocks, 0.0))
+        if prevalence is None:
+            return Ranked(parts, (np.ones(1), np.ones(1)))
+        share = of_cases.people / blocks.people
+        return Ranked(parts, (prevalence / share, (1 - prevalence) / (1 - share)))
 
     @cached_property
-    def case_share(self) -> Floats:
-        """In the sample."""
-        return self.cases.people / (self.cases.people + self.controls.people)
-
-    @cached_property
-    def prevalence(self) -> Floats:
-        """In the people whom the sample stands for."""
-        if self.weighted_to is None:
-            return self.case_share
-        return np.full_like(self.case_share, self.weighted_to)
+    def people(self) -> Floats:
+        return np.sum([part.blocks.people for part in self.parts], axis=0)
 
     @property
-    def class_weights(self) -> tuple[Floats, Floats]:
-        """The replicates of a case's weight and of a control's."""
-        return self.prevalence / self.case_share, (1 - self.prevalence) / (1 - self.case_share)
+    def case_share(self) -> Floats:
+        """In the sample."""
+        return self.parts[0].blocks.people / self.people
 
-    def _from(self, starts: Integers) -> list[Floats]:
-        people, outcome, predicted = self.blocks.sums_from(starts, None, self.outcome, self.values)
-        if self.weighted_to is None:
-            return [people, outcome, predicted]
-        (in_cases,) = self.blocks.sums_from(starts, self.values * self.outcome)
-        case, control = self.class_weights
-        return [
-            case * outcome + control * (people - outcome),
-            case * outcome,
-            case * in_cases + control * (predicted - in_cases),
-        ]
+    @property
+    def prevalence(self) -> Floats:
+        """In the people whom the sample stands for."""
+        return self.weights[0] * self.case_share
 
-    def at_least(self, thresholds: Floats) -> Slices:
-        return Slices(*self._from(self.values.searchsorted(thresholds)))
-
-    @cached_property
-    def _weight_below(self) -> Floats:
-        if self.weighted_to is None:
-            return np.arange(len(self.values) + 1.0)
-        case, control = self.class_weights
-        return np.cumsum(np.append(0, np.where(self.outcome == 1, case[0], control[0])))
+    def _weight_below(self, values: Floats, side: Side) -> Floats:
+        counts = (part.ascending.searchsorted(values, side) for part in self.parts)
+        return np.sum([w[0] * count for w, count in zip(self.weights, counts, strict=True)], axis=0)
 
     def percentiles_of(self, values: Floats) -> Floats:
-        below = self._weight_below
-        first, last = (below[self.values.searchsorted(values, side)] for side in SIDES)
-        return 50 * (first + last) / below[-1]
+        middle = self._weight_below(values, "left") + self._weight_below(values, "right")
+        return 50 * middle / len(self)
+
+    def _value_at(self, cuts: Floats, part: Part) -> Floats:
+        """By bisection, the part's highest value with no more weight below it than each cut."""
+        last, count = np.full(len(cuts), -1), len(part.values)
+        for bit in reversed(range(count.bit_length())):
+            tried = np.minimum(last + (1 << bit), count - 1)
+            last = np.where(self._weight_below(part.ascending[tried], "left") <= cuts, tried, last)
+        return np.where(last < 0, -np.inf, part.ascending[last])
+
+    def _sums_from(self, thresholds: Floats, side: Side) -> Floats:
+        sums = (part.sums_from(thresholds, side) for part in self.parts)
+        return np.sum([w * each for w, each in zip(self.weights, sums, strict=True)], axis=0)
+
+    def at_least(self, thresholds: Floats) -> Slices:
+        return Slices(*self._sums_from(thresholds, "left"))
 
     def top(self, shares: Floats) -> Slices:
         """The highest share of people. A tie that straddles the cut is split in proportion."""
-        below = self._weight_below
-        cuts = (1 - shares) * below[-1]
-        at_cut = self.values[(below.searchsorted(cuts, "right") - 1).clip(0, len(self.values) - 1)]
-        first, last = (self.values.searchsorted(at_cut, side) for side in SIDES)
-        inside = ((below[last] - cuts) / (below[last] - below[first])).round(6)[:, None]
-        halves = (np.split(sums, 2) for sums in self._from(np.concatenate([first, last])))
-        return Slices(*(inside * wide + (1 - inside) * narrow for wide, narrow in halves))
+        cuts = (1 - shares) * len(self)
+        values = np.max([self._value_at(cuts, part) for part in self.parts], axis=0)
+        first, last = self._weight_below(values, "left"), self._weight_below(values, "right")
+        inside = ((last - cuts) / (last - first)).round(6)[:, None]
+        wide, narrow = self._sums_from(values, "left"), self._sums_from(values, "right")
+        return Slices(*(inside * wide + (1 - inside) * narrow))
 
     def tails(self, count: int) -> Slices:
         """Everyone, then all but the lowest of `count` equal groups, and so on."""

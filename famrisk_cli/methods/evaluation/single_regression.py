@@ -5,26 +5,26 @@ one pass over everyone finishes it. That pass also yields each block's gradient 
 one Newton step without a block is that block's replicate.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import erfcx, expit
+from scipy.special import erfcx
 
-from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.stats.jackknife import Blocks
 
-SUMMARY_POINTS = 2048
+SUMMARY_POINTS = 4096
 MOST_STEPS = 60
 # The step that follows a step this small would be about its square.
-TOLERANCE = 1e-4
+TOLERANCE = 3e-4
 
-# The log-likelihood's first derivative and negated second derivative, for a case.
+# For a case: the log-likelihood's first derivative, and minus its second.
 Link = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def logistic(linear: Floats) -> tuple[Floats, Floats]:
-    miss = expit(-linear)
+    miss = 1 / (1 + np.exp(linear))
     return miss, miss * (1 - miss)
 
 
@@ -34,53 +34,40 @@ def probit(linear: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
-    """The cases or the controls: their ascending predictor, their blocks and their weight."""
+class Points:
+    """The cases or the controls. `weight` has replicates; `counts` is for points that are means."""
 
-    values: Floats
+    x: Floats
     blocks: Blocks
     weight: Floats
+    counts: Integers | None = None
+
+    def derivatives(self, link: Link, sign: int, intercept: float, slope: float) -> Floats:
+        """The replicates of the gradient's two terms and the curvature's three."""
+        pull, curve = link(sign * slope * self.x + sign * intercept)
+        if self.counts is not None:
+            pull, curve = pull * self.counts, curve * self.counts
+        sums, products, bent = self.blocks.sums, self.blocks.products, curve * self.x
+        gradient = [sign * sums(pull), sign * products(pull, self.x)]
+        return self.weight * np.array([*gradient, sums(curve), sums(bent), products(bent, self.x)])
 
 
-Total = Callable[[Floats], Floats]
+def summarise(ascending: Floats) -> tuple[Floats, Integers]:
+    """The means of runs of neighbours, and the lengths of the runs."""
+    starts = np.arange(0, len(ascending), -(-len(ascending) // SUMMARY_POINTS))
+    counts = np.diff(starts, append=len(ascending))
+    return np.add.reduceat(ascending, starts) / counts, counts
 
 
-def _summary(side: Side) -> tuple[Floats, Total]:
-    starts = np.arange(0, len(side.values), -(-len(side.values) // SUMMARY_POINTS))
-    sizes = np.diff(starts, append=len(side.values))
-    means = np.add.reduceat(side.values, starts) / sizes
-    return means, lambda terms: side.weight[:1] * (sizes @ terms)
-
-
-def _exact(side: Side) -> tuple[Floats, Total]:
-    return side.values, lambda terms: side.weight * side.blocks.sums(terms)
-
-
-def _newton(link: Link, sides: Sequence[tuple[Floats, Total]], start: Floats) -> Floats:
-    """The replicates of the intercept and the slope; NaN if they do not settle."""
-    current = start
+def regress(link: Link, cases: Points, controls: Points, start: Floats) -> Floats:
+    """The replicates of the intercept and the slope on an x of about unit variance, or NaN."""
+    current = start if np.isfinite(start).all() else np.zeros(2)
     for _ in range(MOST_STEPS):
-        sums = []
-        for sign, (x, total) in zip((1, -1), sides, strict=True):
-            pull, curve = link(sign * current[0] + sign * current[1] * x)
-            bent = curve * x
-            gradient = [sign * total(pull), sign * total(pull * x)]
-            sums.append([*gradient, total(curve), total(bent), total(bent * x)])
-        g0, g1, h00, h01, h11 = np.sum(sums, axis=0)
+        sums = cases.derivatives(link, 1, *current) + controls.derivatives(link, -1, *current)
+        g0, g1, h00, h01, h11 = sums
         steps = np.array([h11 * g0 - h01 * g1, h00 * g1 - h01 * g0]) / (h00 * h11 - h01**2)
         size = np.abs(steps[:, 0]).max()
         if size < TOLERANCE or not np.isfinite(size):
             return current[:, None] + steps
         current = current + steps[:, 0] * min(1, (1 + abs(current[1])) / size)
     return np.full_like(steps, np.nan)
-
-
-def regress(link: Link, cases: Side, controls: Side) -> Floats:
-    """The replicates of the intercept and the slope on a predictor of about unit variance."""
-    overlap = cases.values[0] < controls.values[-1] and controls.values[0] < cases.values[-1]
-    if not overlap:
-        return np.full((2, cases.blocks.count + 1), np.nan)
-    rough = _newton(link, [_summary(cases), _summary(controls)], np.zeros(2))[:, 0]
-    return _newton(
-        link, [_exact(cases), _exact(controls)], np.nan_to_num(rough, posinf=0, neginf=0)
-    )

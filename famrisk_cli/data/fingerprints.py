@@ -1,0 +1,59 @@
+"""64-bit fingerprints of strings. Sorting them is several times quicker than Arrow's hash tables.
+
+Equal strings have equal fingerprints, and different ones almost never do. Whatever must be exact
+is checked against the strings.
+"""
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from famrisk_cli.data.arrays import Integers, Text, take, text_bytes
+
+Prints = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_MOST_WORDS = 16
+
+
+def scrambled(values: Prints) -> Prints:
+    """A one-to-one mix in which every bit moves every other."""
+    for shift in (32, 29):
+        values = values * _ODD
+        values ^= values >> np.uint64(shift)
+    return values
+
+
+def fingerprints(column: Text) -> Prints:
+    """Of strings without nulls: their length and their first 128 bytes."""
+    offsets, data = text_bytes(column)
+    padded = np.concatenate([data[offsets[0] : offsets[-1]], np.zeros(8 * _MOST_WORDS, np.uint8)])
+    word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    starts, lengths = (offsets[:-1] - offsets[0]).astype(np.intp), np.diff(offsets)
+    prints = lengths.astype(np.uint64) * _ODD
+    for at in range(0, min(lengths.max(initial=0), 8 * _MOST_WORDS), 8):
+        # Past a string's end the word is 0 and adds nothing, so other strings' lengths are moot.
+        word = word_at[at:][starts] & _FIRST_BYTES.take(lengths - at, mode="clip")
+        prints += scrambled(word) * np.uint64(2 * at + 1)
+    return prints
+
+
+def all_differ(prints: Prints) -> bool:
+    """True proves that the strings differ; False only suggests that some repeat."""
+    ascending = np.sort(prints)
+    return not (ascending[1:] == ascending[:-1]).any()
+
+
+def match_distinct(wanted: Text, ours: Prints, among: Text, theirs: Prints) -> Integers | None:
+    """As `positions`, where `theirs` all differ. None if two strings share a fingerprint."""
+    if not len(theirs):
+        return np.full(len(ours), -1)
+    our_order, their_order = np.argsort(ours), np.argsort(theirs)
+    places = theirs[their_order].searchsorted(ours[our_order])
+    rows = np.empty(len(ours), np.int64)
+    rows[our_order] = their_order.take(places, mode="clip")
+    found = theirs[rows] == ours
+    if not pc.all(pc.equal(take(wanted, found), take(among, rows[found])), min_count=0).as_py():
+        return None
+    return np.where(found, rows, -1)
