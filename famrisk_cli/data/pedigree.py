@@ -1,12 +1,15 @@
 """Who descends from whom, with what is known of each person's age and home."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
-from famrisk_cli.data.samples import Samples
+from famrisk_cli.data.samples import UNKNOWN_SEX, Samples
 
 MOST_GENERATIONS = 200
 OLDEST_AGE = 125
@@ -60,3 +63,25 @@ class Pedigree:
         """A label, not a row, that full siblings share; -1 where a parent is unknown."""
         known = (self.father >= 0) & (self.mother >= 0)
         return np.where(known, self.father.astype(np.int64) * len(self) + self.mother, -1)
+
+    def with_unrelated(self, others: Samples) -> "Pedigree":
+        """The pedigree followed by people of whom nothing is known."""
+
+        def padded(values: NDArray[Any], fill: float) -> NDArray[Any]:
+            return np.pad(values, (0, len(others)), constant_values=fill)
+
+        own = self.samples
+        fid = None if own.fid is None else pa.concat_arrays([own.fid, others.columns()["FID"]])
+        return replace(
+            self,
+            samples=Samples(fid, pa.concat_arrays([own.iid, others.iid]), own.source),
+            father=padded(self.father, -1),
+            mother=padded(self.mother, -1),
+            sex=padded(self.sex, UNKNOWN_SEX),
+            genome=np.append(self.genome, len(self) + np.arange(len(others))),
+            household=padded(self.household, -1),
+            age=padded(self.age, np.nan),
+            onset_age=padded(self.onset_age, np.nan),
+            birth_year=padded(self.birth_year, np.nan),
+            proband=padded(self.proband, False),
+        )

@@ -1,12 +1,10 @@
 """Pedigrees from a table or a `.fam`."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from famrisk_cli.data.arrays import (
     Flags,
@@ -54,8 +52,18 @@ def _scoped(scope: Text | None, labels: Text, rows: Integers) -> Text:
     return chosen if scope is None else join_text(take(scope, rows), chosen, separator="\t")
 
 
+def _note_other_families(samples: Samples, parents: Integers) -> None:
+    if (scope := _scope(samples)) is not None:
+        linked = np.flatnonzero(parents >= 0)
+        children = linked % len(samples)
+        apart = to_numpy(pc.not_equal(take(scope, children), take(scope, parents[linked])))
+        if len(children := np.unique(children[apart])):
+            names = some(samples.labels(children[:3]))
+            note(f"{len(children):,} people ({names}) have a parent whose IID is in another FID.")
+
+
 def _link_parents(people: People) -> tuple[Integers, Samples]:
-    """2 x people: the fathers' and mothers' rows; and the people, followed by unlisted parents."""
+    """2 x people: the fathers' and mothers' rows; and the parents who come after the table's."""
     table, samples = people.table, people.samples
     named = pa.concat_arrays(
         [_labels(table, table.require(*names)) for names in (FATHER_NAMES, MOTHER_NAMES)]
@@ -67,6 +75,7 @@ def _link_parents(people: People) -> tuple[Integers, Samples]:
     if len(pc.unique(samples.iid)) == len(samples):
         # An IID that names one person may be a parent in another FID.
         rows[given] = positions(take(named, given), samples.iid)
+        _note_other_families(samples, rows)
     else:
         everyone = _scoped(scope, samples.iid, np.arange(len(samples)))
         rows[given] = positions(_scoped(scopes, named, given), everyone)
@@ -75,10 +84,8 @@ def _link_parents(people: People) -> tuple[Integers, Samples]:
     first, which = np.unique(positions(keys, keys), return_inverse=True)
     rows[absent] = len(samples) + which
     added = take(named, absent[first])
-    fid = samples.fid
-    if fid is not None:
-        fid = pa.concat_arrays([fid, added if scopes is None else take(scopes, absent[first])])
-    return rows.reshape(2, -1), Samples(fid, pa.concat_arrays([samples.iid, added]), samples.source)
+    fid = added if scopes is None else take(scopes, absent[first])
+    return rows.reshape(2, -1), Samples(fid, added, samples.source)
 
 
 def _refuse(samples: Samples, who: Flags, problem: str) -> None:
@@ -98,9 +105,9 @@ def _sexes(samples: Samples, stated: Integers, parents: Integers) -> Integers:
     return np.select([is_father, is_mother], [MALE, FEMALE], stated).astype(np.int8)
 
 
-def _genomes(people: People, count: int) -> Integers:
+def _genomes(people: People) -> Integers:
     """Each person's own row; for identical twins, the row of the one whose ID sorts first."""
-    genome = np.arange(count)
+    genome = np.arange(len(people.samples))
     if name := people.table.find("mz_twin"):
         labels = _labels(people.table, name)
         twins = np.flatnonzero(to_numpy(pc.is_valid(labels)))
@@ -140,9 +147,13 @@ def _numbers_within(table: Table, names: tuple[str, ...], low: int, high: int) -
     return values
 
 
-def read_ages(table: Table) -> Floats:
+def read_ages(table: Table, name: str | None = None) -> Floats:
     """Each row's age in years; NaN throughout if the table has none."""
-    return _numbers_within(table, AGE_NAMES, 0, OLDEST_AGE)
+    return _numbers_within(table, (name, *AGE_NAMES) if name else AGE_NAMES, 0, OLDEST_AGE)
+
+
+def read_birth_years(table: Table) -> Floats:
+    return _numbers_within(table, BIRTH_NAMES, *BIRTH_YEARS)
 
 
 def read_sexes(table: Table) -> Integers:
@@ -169,27 +180,24 @@ def _households(table: Table) -> Integers:
     return to_numpy(pc.dictionary_encode(_labels(table, name)).indices, -1).astype(np.int64)
 
 
-def pedigree_of(people: People) -> Pedigree:
+def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
     """The pedigree in a table that has been read. Its first rows are the table's."""
     table = people.table
-    parents, samples = _link_parents(people)
-
-    def padded(values: NDArray[Any], fill: float) -> NDArray[Any]:
-        return np.pad(values, (0, len(samples) - len(table)), constant_values=fill)
-
+    parents, unlisted = _link_parents(people)
     pedigree = Pedigree(
-        samples=samples,
+        samples=people.samples,
         listed=len(table),
-        father=padded(parents[0], -1),
-        mother=padded(parents[1], -1),
-        sex=_sexes(samples, padded(read_sexes(table), UNKNOWN_SEX), parents),
-        genome=_genomes(people, len(samples)),
-        household=padded(_households(table), -1),
-        age=padded(read_ages(table), np.nan),
-        onset_age=padded(_numbers_within(table, ONSET_NAMES, 0, OLDEST_AGE), np.nan),
-        birth_year=padded(_numbers_within(table, BIRTH_NAMES, *BIRTH_YEARS), np.nan),
-        proband=padded(_probands(table), False),
-    )
+        father=parents[0],
+        mother=parents[1],
+        sex=read_sexes(table),
+        genome=_genomes(people),
+        household=_households(table),
+        age=read_ages(table, age_column),
+        onset_age=_numbers_within(table, ONSET_NAMES, 0, OLDEST_AGE),
+        birth_year=read_birth_years(table),
+        proband=_probands(table),
+    ).with_unrelated(unlisted)
+    pedigree = replace(pedigree, sex=_sexes(pedigree.samples, pedigree.sex, parents))
     if table.find("mz_twin"):
         pedigree = replace(
             pedigree,
@@ -200,7 +208,7 @@ def pedigree_of(people: People) -> Pedigree:
     descent_order(pedigree)
     note(
         f"Pedigree: {len(table):,} people, {(parents >= 0).any(axis=0).sum():,} with a known "
-        f"parent, and {len(samples) - len(table):,} parents who have no row."
+        f"parent, and {len(unlisted):,} parents who have no row."
     )
     return pedigree
 

@@ -33,7 +33,7 @@ class PedigreeModelOptions(PedigreeOptions):
     family_env: Annotated[
         float | None,
         Option(
-            "Share of liability from a pedigree's households, or else sibships. Default: estimated.",
+            "Share of liability from households, or else sibships. Default: estimated.",
             low=0,
             high=0.95,
         ),

@@ -1,0 +1,160 @@
+"""Tables of incidence or mortality by age, and optionally by sex and birth year."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.incidence import SEX_CODES, Incidence, birth_cohorts
+from famrisk_cli.data.pedigree import OLDEST_AGE
+from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX
+from famrisk_cli.errors import InputError
+from famrisk_cli.formats.pedigree import BIRTH_NAMES, SEX_NAMES, read_birth_years, read_sexes
+from famrisk_cli.formats.tables import Table, read_table
+from famrisk_cli.messages import note, some
+from famrisk_cli.options.declare import File
+
+START_NAMES = ("age", "age_start", "start_age", "age_from", "age_group", "age_band")
+END_NAMES = ("age_end", "end_age", "age_to")
+RATE_NAMES = {
+    "incidence": ("incidence", "incidence_rate", "rate", "hazard"),
+    "mortality": ("mortality", "mortality_rate", "death_rate", "rate", "hazard"),
+}
+PER_100_000 = ("per_100000", "per_100_000", "per_100k")
+AGE_BAND = re.compile(r"(\d+\.?\d*)\s*(?:\+|(?:-|\N{EN DASH}|to)\s*(\d+\.?\d*))?")
+MOST_ROWS = 100_000
+MOST_COHORTS = 200
+
+
+def _bands(table: Table) -> tuple[Floats, Floats]:
+    """Each row's first age and its last one as written, or NaN."""
+    name, end_name = table.require(*START_NAMES), table.find(*END_NAMES)
+    if table.number_like(name).all():
+        start, end = table.numbers(name), np.full(len(table), np.nan)
+    else:
+        found = [AGE_BAND.fullmatch(cell or "") for cell in table.text(name).to_pylist()]
+        if None in found:
+            table.fail(name, found.index(None), "is no age. Write it as 40, 40-44 or 85+.")
+        start, end = np.array([band.groups("nan") for band in found if band], float).T
+    end = table.numbers(end_name) if end_name else end
+    if (wrong := (start < 0) | (start > OLDEST_AGE) | (end < start)).any():
+        table.fail(name, wrong, f"does not start a band of ages within 0 to {OLDEST_AGE} years.")
+    return start, end
+
+
+def _values(table: Table, what: str) -> tuple[str, Floats, bool]:
+    """The column of values, as rates per person-year or chances, and whether they are chances."""
+    plain = RATE_NAMES[what]
+    rate = table.find(*plain)
+    scaled = table.find(*(f"{name}_{unit}" for name in plain for unit in PER_100_000))
+    name = rate or scaled or table.find(f"cumulative_{what}", "cumulative_risk", "cumulative")
+    if name is None:
+        raise InputError(
+            f"{table.path} has no column {what} (per person-year), {what}_per_100000 or "
+            f"cumulative_{what}. Its columns are {some(table.names, 30)}. Rename one."
+        )
+    values = table.numbers(name) / (100_000 if name == scaled else 1)
+    is_cumulative = name not in (rate, scaled)
+    if (wrong := ~((values >= 0) & (values < 1 if is_cumulative else values <= 1))).any():
+        advice = (
+            "Write a proportion, not a percentage."
+            if is_cumulative
+            else f"Give rates per person-year, or name the column {what}_per_100000."
+        )
+        table.fail(name, wrong, f"is not between 0 and 1 per person. {advice}")
+    return name, values, is_cumulative
+
+
+def _curve(table: Table, rows: Integers, what: str, bands: Floats, values: Floats) -> Floats:
+    """Ages, and the hazard that has accrued by each, from one group's rates."""
+    start, end = bands[:, rows]
+    if (gap := start[1:] > end[:-1] + 1).any() or (gap := start[1:] < end[:-1]).any():
+        problem = f"does not follow on from the band before. Give {what} for each age once."
+        table.fail(table.require(*START_NAMES), int(rows[1:][gap][0]), problem)
+    # 40-44 and 40-45 both end at 45 if the next band starts there.
+    inclusive = len(rows) > 1 and start[1] == end[0] + 1
+    width = start[-1] - start[-2] if len(rows) > 1 else OLDEST_AGE
+    last = start[-1] + width if np.isnan(end[-1]) else max(end[-1] + inclusive, start[-1] + 1)
+    ages = np.append(start, last)
+    return np.array([ages, np.append(0, np.cumsum(values[rows] * np.diff(ages)))])
+
+
+def _cumulative_curve(table: Table, rows: Integers, name: str, ages: Floats, by: Floats) -> Floats:
+    if (falls := np.diff(by[rows]) < 0).any():
+        problem = "is less than at the age before. A cumulative chance cannot fall: correct it."
+        table.fail(name, int(rows[1:][falls][0]), problem)
+    return np.array([np.append(0, ages[rows]), np.append(0, -np.log1p(-by[rows]))])
+
+
+def _yearly(curve: Floats) -> Floats:
+    """The rate in each year of life; NaN in years that the curve does not reach."""
+    years = np.arange(OLDEST_AGE + 1)
+    covered = np.diff(np.clip(years, curve[0, 0], curve[0, -1]))
+    return np.diff(np.interp(years, *curve)) / np.where(covered > 0, covered, np.nan)
+
+
+def _filled(rates: Floats) -> Floats:
+    """One sex's cohorts x ages. A cohort borrows the ages it lacks from the nearest ones."""
+    for cohorts in (rates, rates[::-1]):
+        for before, cohort in pairwise(cohorts):
+            np.copyto(cohort, before, where=np.isnan(cohort))
+    known = np.flatnonzero(~np.isnan(rates[0]))
+    if len(known):
+        rates[:, known[-1] :] = rates[:, known[-1], None]
+        rates = np.nan_to_num(rates)
+    return rates
+
+
+def _groups(table: Table) -> tuple[Integers, Integers, Floats]:
+    """Each row's sex and cohort, and the cohorts' first years."""
+    sex, birth_year = read_sexes(table), read_birth_years(table)
+    first_years = np.unique(birth_year[~np.isnan(birth_year)])
+    if len(first_years) > MOST_COHORTS or len(table) > MOST_ROWS:
+        raise InputError(
+            f"{table.path} has {len(table):,} rows and {len(first_years):,} birth years; the "
+            f"limits are {MOST_ROWS:,} and {MOST_COHORTS}. Give one row per band of ages."
+        )
+    unknowns: list[tuple[tuple[str, ...], Flags, str]] = [
+        (SEX_NAMES, sex == UNKNOWN_SEX, "Write 1 or M for male, and 2 or F for female"),
+        (BIRTH_NAMES, np.isnan(birth_year), "Write the cohort's first year"),
+    ]
+    for names, unknown, advice in unknowns:
+        if unknown.any() and not unknown.all():
+            table.fail(table.require(*names), unknown, f"is unknown. {advice}, in every row.")
+    return sex, birth_cohorts(first_years, birth_year), first_years
+
+
+def read_rates(file: File, what: str) -> Incidence:
+    """A table of `what`: "incidence" or "mortality"."""
+    table = read_table(file, START_NAMES)
+    bands = np.array(_bands(table))
+    name, values, is_cumulative = _values(table, what)
+    sex, cohort, first_years = _groups(table)
+    rates = np.full((SEX_CODES, len(first_years) + 1, OLDEST_AGE), np.nan)
+    order = np.lexsort((bands[0], cohort, sex))
+    new_group = (np.diff(sex[order]) != 0) | (np.diff(cohort[order]) != 0)
+    if (repeated := ~new_group & (np.diff(bands[0, order]) == 0)).any():
+        problem = "is repeated. Give one row per age, or per age, sex and birth_year."
+        table.fail(table.require(*START_NAMES), int(order[1:][repeated][0]), problem)
+    last_age = 0.0
+    for rows in np.split(order, np.flatnonzero(new_group) + 1):
+        if is_cumulative:
+            curve = _cumulative_curve(table, rows, name, bands[0], values)
+        else:
+            curve = _curve(table, rows, what, bands, values)
+        rates[sex[rows[0]], cohort[rows[0]]] = _yearly(curve)
+        last_age = max(last_age, min(curve[0, -1], OLDEST_AGE))
+    given = np.unique(sex)
+    rates[given] = [_filled(rates[code]) for code in given]
+    if np.isnan(rates[given]).any():
+        raise InputError(f"{table.path} covers no ages. Give {what} from birth to old age.")
+    if len(first_years):
+        rates[:, 0] = rates[:, 1:].mean(axis=1)
+    # People of unknown sex are half of each: average the chances of being spared, not the rates.
+    spared = np.logaddexp.reduce(-np.cumsum(rates[given], axis=2), axis=0) - np.log(len(given))
+    rates[UNKNOWN_SEX] = np.maximum(-np.diff(spared, prepend=0), 0)
+    if UNKNOWN_SEX in given:
+        rates[[MALE, FEMALE]] = rates[UNKNOWN_SEX]
+    note(f"Read {what} to age {last_age:g} from {table.path}; its last rate holds after that.")
+    return Incidence(rates, first_years, last_age)

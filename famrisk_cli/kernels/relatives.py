@@ -1,0 +1,237 @@
+"""Each person's liability given their nearest relatives, at the same cost in any pedigree."""
+
+import math
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Bytes, Flags, Floats, Integers
+from famrisk_cli.kernels.conditioning import EXACTLY, condition
+from famrisk_cli.kernels.jit import inline, kernel
+
+# A kind of evidence beside those of `condition`: none.
+UNKNOWN, SCORED = -1, -2
+# How a search goes on from a person: not at all, to children, or to parents as well.
+STAY, DOWN, UP = 0, 1, 2
+# The rows of the scratch array `lists`; `tally` holds the lengths of the first three.
+MEMBERS, QUEUE, CHOSEN, MODE, PLACE, KIND = range(6)
+
+
+@kernel
+def hash_names(offsets: Integers, characters: Bytes, hashes: Integers) -> None:
+    """FNV-1a: an order among siblings that neither row order nor their statuses can change."""
+    for row in range(len(hashes)):
+        value = np.uint64(14695981039346656037)
+        for at in range(offsets[row], offsets[row + 1]):
+            value = (value ^ np.uint64(characters[at])) * np.uint64(1099511628211)
+        hashes[row] = (value ^ (value >> np.uint64(32))) * np.uint64(11400714819323198485)
+
+
+@kernel
+def flag_ancestors(sources: Integers, order: Integers, flags: Flags) -> None:
+    for at in range(len(order) - 1, -1, -1):
+        for side in range(2):
+            if flags[order[at]] and sources[order[at], side] >= 0:
+                flags[sources[order[at], side]] = True
+
+
+@kernel
+def list_by_owner(owners: Integers, rows: Integers, starts: Integers, listed: Integers) -> None:
+    """`listed[starts[k]:starts[k + 1]]` become those of `rows`, in order, that have owner k."""
+    for row in rows:
+        for owner in owners[row]:
+            if owner >= 0:
+                starts[owner] += 1
+    for owner in range(1, len(starts)):
+        starts[owner] += starts[owner - 1]
+    for at in range(len(rows) - 1, -1, -1):
+        for owner in owners[rows[at]]:
+            if owner >= 0:
+                starts[owner] -= 1
+                listed[starts[owner]] = rows[at]
+
+
+@inline
+def _meet(
+    row: int, mode: int, informative: Flags, slot: Integers, lists: Integers, tally: Integers
+) -> None:
+    if slot[row] == 0:
+        tally[MEMBERS] += 1
+        slot[row] = tally[MEMBERS]
+        lists[MEMBERS, slot[row]], lists[MODE, slot[row]] = row, STAY
+        if informative[row] and tally[MEMBERS] > 1:
+            lists[CHOSEN, tally[CHOSEN]] = row
+            tally[CHOSEN] += 1
+    if mode > lists[MODE, slot[row]]:
+        lists[MODE, slot[row]], lists[QUEUE, tally[QUEUE]] = mode, row
+        tally[QUEUE] += 1
+
+
+@inline
+def _gather(
+    person: int,
+    sources: Integers,
+    first_child: Integers,
+    children: Integers,
+    informative: Flags,
+    most: int,
+    room: int,
+    slot: Integers,
+    lists: Integers,
+    tally: Integers,
+) -> None:
+    """Breadth first through blood relatives, each with both parents. Places count from 1."""
+    tally[MEMBERS], tally[QUEUE], tally[CHOSEN] = 0, 0, 0
+    _meet(person, UP, informative, slot, lists, tally)
+    turn = 0
+    while turn < tally[QUEUE] and tally[CHOSEN] < most and tally[MEMBERS] < room:
+        row = lists[QUEUE, turn]
+        turn += 1
+        for side in (1, 0):
+            if lists[MODE, slot[row]] == UP and sources[row, side] >= 0:
+                _meet(sources[row, side], UP, informative, slot, lists, tally)
+        for at in range(first_child[row], first_child[row + 1]):
+            if tally[CHOSEN] >= most or tally[MEMBERS] >= room:
+                break
+            _meet(children[at], DOWN, informative, slot, lists, tally)
+            for parent in sources[children[at]]:
+                if parent >= 0:
+                    _meet(parent, STAY, informative, slot, lists, tally)
+
+
+@inline
+def _relate(
+    members: Integers,
+    count: int,
+    sources: Integers,
+    generation: Integers,
+    inbreeding: Floats,
+    mendelian: Floats,
+    slot: Integers,
+    related: Floats,
+) -> None:
+    """The members' relationships, oldest first, by the tabular method. Row 0 stays zero."""
+    for place in range(2, count + 1):
+        row, at = members[place], place
+        while at > 1 and generation[members[at - 1]] > generation[row]:
+            members[at] = members[at - 1]
+            at -= 1
+        members[at] = row
+    for place in range(1, count + 1):
+        slot[members[place]] = place
+    for place in range(1, count + 1):
+        row = members[place]
+        variance = mendelian[row]
+        for parent in sources[row]:
+            if parent >= 0 and slot[parent] == 0:
+                is_twin = sources[row, 0] == sources[row, 1]
+                variance += (0.5 if is_twin else 0.25) * (1.0 + inbreeding[parent])
+        father = slot[sources[row, 0]] if sources[row, 0] >= 0 else 0
+        mother = slot[sources[row, 1]] if sources[row, 1] >= 0 else 0
+        for other in range(np.uint64(1), np.uint64(place)):
+            shared = 0.5 * (related[father, other] + related[mother, other])
+            related[place, other], related[other, place] = shared, shared
+        related[place, place] = variance + 0.5 * (related[place, father] + related[place, mother])
+
+
+@inline
+def _line_up(person: int, count: int, kind: Integers, score: Floats, lists: Integers) -> int:
+    """The coordinates: the person, bounds on liabilities, exact liabilities, then scores.
+
+    They are conditioned on from the last, so that exact steps come first, and near before far.
+    """
+    lists[PLACE, 0], lists[KIND, 0] = person, UNKNOWN
+    size = 1
+    for exact in (False, True):
+        for at in range(count - 1, -1, -1):
+            row = lists[CHOSEN, at]
+            if kind[row] != UNKNOWN and (kind[row] == EXACTLY) == exact:
+                lists[PLACE, size], lists[KIND, size] = row, kind[row]
+                size += 1
+    for at in range(count - 1, -2, -1):
+        row = lists[CHOSEN, at] if at >= 0 else person
+        if not math.isnan(score[row]):
+            lists[PLACE, size], lists[KIND, size] = row, SCORED
+            size += 1
+    return size
+
+
+@inline
+def _fill_covariance(
+    size: int,
+    shares: Floats,
+    home: Integers,
+    slot: Integers,
+    lists: Integers,
+    related: Floats,
+    covariance: Floats,
+) -> None:
+    heritability, environment, correlation = shares[0], shares[1], shares[2]
+    rows, kinds = lists[PLACE], lists[KIND]
+    for one in range(size):
+        own, own_home = related[slot[rows[one]]], home[rows[one]]
+        for other in range(np.uint64(one + 1)):
+            shared = own[slot[rows[other]]]
+            if kinds[one] == SCORED:
+                covariance[one, other] = shared * (1.0 if kinds[other] == SCORED else correlation)
+            else:
+                together = own_home >= 0 and own_home == home[rows[other]]
+                covariance[one, other] = heritability * shared + environment * together
+        if kinds[one] != SCORED:
+            covariance[one, one] = 1.0 + heritability * (own[slot[rows[one]]] - 1.0)
+
+
+@kernel
+def condition_on_relatives(
+    people: Integers,
+    sources: Integers,
+    generation: Integers,
+    inbreeding: Floats,
+    mendelian: Floats,
+    first_child: Integers,
+    children: Integers,
+    household: Integers,
+    first_resident: Integers,
+    residents: Integers,
+    home: Integers,
+    informative: Flags,
+    kind: Integers,
+    bound: Floats,
+    score: Floats,
+    shares: Floats,
+    most: int,
+    room: int,
+    slot: Integers,
+    lists: Integers,
+    tally: Integers,
+    related: Floats,
+    mean: Floats,
+    covariance: Floats,
+    moments: Floats,
+) -> None:
+    """`shares` is heritability, shared environment, the score's correlation and a shift of bounds.
+
+    `slot` and `related` start as zeros. A person's own `kind` and `bound` are never read.
+    """
+    for turn in range(len(people)):
+        person = people[turn]
+        _gather(person, sources, first_child, children, informative, most, room, slot, lists, tally)
+        if household[person] >= 0:
+            for at in range(
+                first_resident[household[person]], first_resident[household[person] + 1]
+            ):
+                if tally[CHOSEN] >= most or tally[MEMBERS] >= room:
+                    break
+                _meet(residents[at], STAY, informative, slot, lists, tally)
+        members, count = lists[MEMBERS], tally[MEMBERS]
+        _relate(members, count, sources, generation, inbreeding, mendelian, slot, related)
+        size = _line_up(person, min(tally[CHOSEN], most), kind, score, lists)
+        _fill_covariance(size, shares, home, slot, lists, related, covariance)
+        for at in range(size):
+            mean[at] = 0.0
+        for on in range(size - 1, 0, -1):
+            row, is_score = lists[PLACE, on], lists[KIND, on] == SCORED
+            value = score[row] if is_score else bound[row] + shares[3]
+            condition(mean, covariance, on, on, 0.0, EXACTLY if is_score else kind[row], value)
+        moments[turn, 0], moments[turn, 1] = mean[0], covariance[0, 0]
+        for place in range(1, count + 1):
+            slot[members[place]] = 0

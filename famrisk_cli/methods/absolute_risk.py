@@ -1,0 +1,200 @@
+"""The chance of onset between two ages, from a model's risk and the population's incidence.
+
+A person whose excess over people of their age is e has, barring death, onset by age t with chance
+G(e + d(t)). G is 1 - exp(-exp(.)) for a logistic model, which makes hazards proportional (iCARE),
+and Phi for a liability model. d(t) makes the population reproduce the given incidence.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.incidence import SEX_CODES
+from famrisk_cli.data.pedigree import OLDEST_AGE
+
+LINKS = ("hazard", "liability")
+LEAST_RISK = 1e-12
+# The population's excess is kept as a histogram for each sex and band of ages.
+BINS = 120
+WIDEST_EXCESS = 8.0
+MOST_BANDS = 5
+FEWEST_IN_BAND = 2000
+BASELINES = np.linspace(-30.0, 12.0, 2101)
+# Risks are worked out at these excesses, the same for any batch of people, and interpolated.
+EXCESSES = np.linspace(-WIDEST_EXCESS, WIDEST_EXCESS, 801)
+
+
+@dataclass(frozen=True, eq=False)
+class Demographics:
+    """Each person's age, sex and birth year. `unread_age` names an age that is not in years."""
+
+    age: Floats
+    sex: Integers
+    birth_year: Floats
+    unread_age: str | None = None
+
+    def take(self, index: Integers | Flags) -> "Demographics":
+        picked = (self.age[index], self.sex[index], self.birth_year[index])
+        return Demographics(*picked, self.unread_age)
+
+
+def _linear(link: str, risk: Floats) -> Floats:
+    risk = np.clip(risk, LEAST_RISK, 1 - LEAST_RISK)
+    return ndtri(risk) if link == "liability" else np.log(-np.log1p(-risk))
+
+
+def _log_spared(link: str, linear: Floats) -> Floats:
+    """log(1 - G)."""
+    return log_ndtr(-linear) if link == "liability" else -np.exp(linear)
+
+
+def _age_trend(age: Floats, linear: Floats, weights: Floats) -> Floats:
+    """The mean by age, as a cubic at most, at each whole age. Beyond the ages seen it is a line."""
+    known = ~np.isnan(age)
+    year, weights = age[known].astype(np.int64), weights[known]
+    totals = np.bincount(year, weights)
+    seen = totals > 0
+    ages, means = (
+        np.bincount(year, weights * v[known])[seen] / totals[seen] for v in (age, linear)
+    )
+    degree = min(len(ages) - 1, 3 if known.sum() >= FEWEST_IN_BAND else 1)
+    whole = np.arange(OLDEST_AGE + 1)
+    if degree < 1:
+        return np.full(len(whole), means[0])
+    curve, line = (
+        np.polynomial.Polynomial.fit(ages, means, each, w=np.sqrt(totals[seen]))
+        for each in (degree, 1)
+    )
+    inside = np.clip(whole, ages[0], ages[-1])
+    return curve(inside) + line(whole) - line(inside)
+
+
+@dataclass(frozen=True, eq=False)
+class RiskProfile:
+    """How a model's risks are spread in the population, apart from their rise with age.
+
+    `shares[sex, band, bin]` is the part of the population whose excess is nearest `excesses[bin]`.
+    Band k ends at `band_ends[k]`. `unread_age` is a covariate whose rise with age is still in.
+    """
+
+    link: str
+    unread_age: str | None
+    trend: Floats
+    band_ends: Floats
+    excesses: Floats
+    shares: Floats
+
+    @staticmethod
+    def fit(
+        method: str, risk: Floats, who: Demographics, weights: Floats | None = None
+    ) -> "RiskProfile":
+        link = "liability" if method.endswith(("_liab", "_pedigree")) else "hazard"
+        has_ages = bool((~np.isnan(who.age + risk)).any())
+        used = ~np.isnan(risk + who.age if has_ages else risk)
+        who, linear = who.take(used), _linear(link, risk[used])
+        weights = np.ones(len(linear)) if weights is None else weights[used]
+        age = who.age if has_ages else np.zeros(len(linear))
+        trend = _age_trend(age, linear, weights)
+        excess = linear - np.interp(age, np.arange(len(trend)), trend)
+        bands = min(max(len(age) // FEWEST_IN_BAND, 1), MOST_BANDS)
+        reached = np.cumsum(np.bincount(age.astype(np.int64))) / len(age)
+        band_ends = np.unique(np.searchsorted(reached, np.arange(1, bands) / bands) + 1.0)
+        band_ends = band_ends[band_ends <= age.max()]
+        # A round limit, so that it tells nothing of the person at the extreme.
+        limit = min(np.ceil(2 * abs(excess).max() + 0.01) / 2, WIDEST_EXCESS)
+        place = np.clip((excess + limit) * BINS / (2 * limit), 0, BINS - 1e-9)
+        shape = (SEX_CODES, len(band_ends) + 1, BINS + 1)
+        band, below = np.searchsorted(band_ends, age, side="right"), place.astype(np.int64)
+        cell, above = np.ravel_multi_index((who.sex, band, below), shape), (place - below) * weights
+        shares = np.bincount(cell, weights - above, np.prod(shape))
+        shares += np.bincount(cell + 1, above, np.prod(shape))
+        return RiskProfile(
+            link,
+            who.unread_age,
+            trend,
+            band_ends,
+            np.linspace(-limit, limit, BINS + 1),
+            np.round(shares.reshape(shape) / weights.sum(), 9),
+        )
+
+    @staticmethod
+    def from_document(document: Mapping[str, Any]) -> "RiskProfile":
+        if document["link"] not in LINKS:
+            raise ValueError(f"link must be one of {', '.join(LINKS)}")
+        trend, band_ends, excesses, shares = (
+            np.array(document[name], float) for name in ("trend", "band_ends", "excesses", "shares")
+        )
+        shares = shares.reshape(SEX_CODES, len(band_ends) + 1, len(excesses))
+        return RiskProfile(
+            document["link"], document["unread_age"], trend, band_ends, excesses, shares
+        )
+
+    def excess(self, risk: Floats, age: Floats) -> Floats:
+        return _linear(self.link, risk) - np.interp(age, np.arange(len(self.trend)), self.trend)
+
+    def bands(self, age: Floats) -> Integers:
+        return np.searchsorted(self.band_ends, age, side="right")
+
+    def baseline(self, sex: int | None, band: int, rates: Floats) -> Floats:
+        """d at each whole age, for people of a band, and of one sex unless that is None."""
+        shares = self.shares[:, band].sum(axis=0)
+        if sex is not None and self.shares[sex, band].sum() > 0.02 * shares.sum():
+            shares = self.shares[sex, band]
+        log_spared = _log_spared(self.link, BASELINES[:, None] + self.excesses[shares > 0])
+        struck = -np.expm1(log_spared) @ shares[shares > 0] / shares.sum()
+        rising = (struck > LEAST_RISK) & (struck < 1 - LEAST_RISK)
+        target = -np.expm1(-np.append(0, np.cumsum(rates)))
+        found = np.interp(
+            _linear(self.link, target), _linear(self.link, struck[rising]), BASELINES[rising]
+        )
+        return np.where(target > 0, found, -np.inf)
+
+    def hazards(self, excess: Floats, baseline: Floats) -> Floats:
+        """Excesses x years of life."""
+        return -np.diff(_log_spared(self.link, excess[:, None] + baseline), axis=1)
+
+
+def _through(hazards: Floats, deaths: Floats, years: Floats | float) -> tuple[Floats, Floats]:
+    """The chances of onset, and of being alive and well, after some time at constant rates."""
+    total = hazards + deaths
+    return hazards / np.maximum(total, 1e-300) * -np.expm1(-total * years), np.exp(-total * years)
+
+
+class LifeTable:
+    """Rows of yearly hazards, with death as a competing risk."""
+
+    def __init__(self, hazards: Floats, deaths: Floats) -> None:
+        self._hazards, self._deaths = hazards, deaths
+        onset, spared = _through(hazards, deaths, 1.0)
+        self._accrued = np.cumsum(hazards + deaths, axis=1) - hazards - deaths
+        # Backward, so that nothing is divided by a chance of survival that has underflowed.
+        self._remaining = np.zeros((len(hazards), OLDEST_AGE + 1))
+        for year in range(OLDEST_AGE - 1, -1, -1):
+            later = self._remaining[:, year + 1]
+            self._remaining[:, year] = onset[:, year] + spared[:, year] * later
+
+    def _at(self, row: Integers, age: Floats) -> tuple[Floats, Floats]:
+        """The chance of onset after an age, and the hazards accrued before it."""
+        year = np.minimum(age.astype(np.int64), OLDEST_AGE - 1)
+        hazard, death = self._hazards[row, year], self._deaths[year]
+        onset, spared = _through(hazard, death, year + 1 - age)
+        accrued = self._accrued[row, year] + (hazard + death) * (age - year)
+        return onset + spared * self._remaining[row, year + 1], accrued
+
+    def risk(self, row: Integers, start: Floats, end: Floats) -> Floats:
+        """The chance of onset by `end`, for people who are alive and well at `start`."""
+        ever, before = self._at(row, start)
+        later, until = self._at(row, np.clip(end, start, OLDEST_AGE))
+        return np.clip(ever - np.exp(before - until) * later, 0, 1)
+
+
+def personal_risks(table: LifeTable, excess: Floats, start: Floats, end: Floats) -> Floats:
+    """From a life table with a row for each of EXCESSES, between whose rows logs are linear."""
+    place = np.clip((excess - EXCESSES[0]) / (EXCESSES[1] - EXCESSES[0]), 0, len(EXCESSES) - 1.001)
+    row = place.astype(np.int64)
+    low, high = table.risk(row, start, end), table.risk(row + 1, start, end)
+    return low ** (row + 1 - place) * high ** (place - row)

@@ -1,0 +1,1 @@
+"""Risk given every informative relative, with their ages and scores."""

@@ -1,0 +1,89 @@
+"""The distribution of a person's liability, given their relatives and everybody's scores.
+
+With A the relationship matrix, liabilities covary by h2 A, plus c2 within a home; standardised
+scores by A; and a score and a liability by r A. The score's share r^2 is thus part of h2.
+"""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.kernels import relatives
+from famrisk_cli.methods.pedigree_risk.kin import Kin
+from famrisk_cli.methods.pedigree_risk.thresholds import Thresholds
+from famrisk_cli.resources import parallel_map, thread_spans
+
+# The search also passes through people of whom nothing is known: this many for each relative.
+MEMBERS_PER_RELATIVE = 3
+SPARE_MEMBERS = 30
+
+
+@dataclass(frozen=True)
+class Shares:
+    """h2, c2 and r; and how much higher every threshold is than in the families at hand."""
+
+    heritability: float
+    environment: float
+    score_correlation: float = 0.0
+    threshold_shift: float = 0.0
+
+
+def _lists(owners: Integers, rows: Integers) -> tuple[Integers, Integers]:
+    starts, listed = np.zeros(len(owners) + 1, np.int64), np.empty(2 * len(rows), np.int64)
+    relatives.list_by_owner(owners, rows, starts, listed)
+    return starts, listed
+
+
+class Relatives:
+    """What is known of everybody in a pedigree, laid out for conditioning."""
+
+    def __init__(
+        self, kin: Kin, thresholds: Thresholds, score: Floats | None, by_household: bool
+    ) -> None:
+        pedigree, descent = kin.pedigree, kin.relationship
+        self.kind, self.bound = thresholds.evidence(pedigree, kin.status)
+        score = np.full(len(pedigree), np.nan) if score is None else score
+        informative: Flags = (self.kind != relatives.UNKNOWN) | ~np.isnan(score)
+        worth_a_visit = informative.copy()
+        relatives.flag_ancestors(descent.sources, descent.order, worth_a_visit)
+        household = pedigree.household if by_household else np.full(len(pedigree), -1)
+        housed = informative & (household >= 0)
+        self._known = (
+            descent.sources,
+            descent.generation,
+            descent.inbreeding,
+            descent.mendelian,
+            *_lists(descent.sources, kin.precedence[worth_a_visit[kin.precedence]]),
+            household,
+            *_lists(household[:, None], kin.precedence[housed[kin.precedence]]),
+            household if by_household else pedigree.sibship,
+            informative,
+            self.kind,
+            self.bound,
+            np.ascontiguousarray(score, np.float64),
+        )
+
+    def moments(self, people: Integers, shares: Shares, most: int) -> tuple[Floats, Floats]:
+        """The mean and variance of liability, given each person's `most` nearest relatives."""
+        people, values = np.ascontiguousarray(people, np.int64), np.array(astuple(shares), float)
+        moments = np.empty((len(people), 2))
+        room, coordinates = MEMBERS_PER_RELATIVE * most + SPARE_MEMBERS, 2 * most + 2
+        # The last step of a search can pass `room` by a person and two parents.
+        places = room + 4
+
+        def work(span: slice) -> None:
+            scratch = (
+                np.zeros(len(self.kind), np.int32),
+                np.empty((relatives.KIND + 1, 2 * places), np.int64),
+                np.empty(relatives.CHOSEN + 1, np.int64),
+                np.zeros((places, places)),
+                np.empty(coordinates),
+                np.empty((coordinates, coordinates)),
+            )
+            relatives.condition_on_relatives(
+                people[span], *self._known, values, most, room, *scratch, moments[span]
+            )
+
+        parallel_map(work, thread_spans(len(people)))
+        return moments[:, 0], moments[:, 1]
