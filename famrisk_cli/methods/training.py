@@ -16,7 +16,6 @@ from famrisk_cli.messages import note
 from famrisk_cli.resources import format_size, spare_memory
 
 Table = Mapping[str, np.ndarray]
-COLLINEAR = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class Trait:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`matrix` has the people and the usable variants of any trait. Splits keep `families` whole."""
+    """`matrix` has the people and usable variants of any trait. Splits keep `families` whole."""
 
     matrix: GenotypeMatrix
     covariates: Covariates
@@ -100,15 +99,6 @@ class TrainedScore:
         }
         weights, held_out = state[f"{prefix}weights"], state[f"{prefix}held_out"]
         return TrainedScore(weights, held_out, tables.pop("tuning"), tables=tables, **plain)
-
-
-def covariate_basis(covariates: Floats) -> Floats:
-    """Orthonormal columns that span the intercept, which comes first, and the covariates."""
-    people = len(covariates)
-    varying = covariates[:, np.ptp(covariates, axis=0) > 0]
-    centred = varying - varying.mean(axis=0)
-    basis, sizes, _ = np.linalg.svd(centred / np.linalg.norm(centred, axis=0), full_matrices=False)
-    return np.column_stack([np.full(people, people**-0.5), basis[:, sizes > COLLINEAR]])
 
 
 def hold_if_it_fits(matrix: GenotypeMatrix, reserve: float) -> GenotypeMatrix:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
-from famrisk_cli.methods.training import TrainedScore, Trait, covariate_basis
+from famrisk_cli.methods.training import TrainedScore, Trait
+from famrisk_cli.stats.basis import covariate_basis
 from famrisk_cli.stats.logistic import expit, fit_logistic
 from famrisk_cli.stats.metrics import auc
 

@@ -34,7 +34,7 @@ class MixtureOptions:
     prior_alpha: Annotated[
         Numbers | None,
         Option(
-            "Mixture: an allele's effect has variance (p(1-p))^alpha; BOLT-LMM's is -1. Repeatable.",
+            "Mixture: effects have variance (p(1-p))^alpha; BOLT-LMM's is -1. Repeatable.",
             low=-2,
             high=1,
         ),

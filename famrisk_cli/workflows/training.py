@@ -15,9 +15,10 @@ from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard, State
 from famrisk_cli.messages import note
 from famrisk_cli.methods.qc import passing_people, passing_variants
-from famrisk_cli.methods.training import TrainedScore, Training, Trait, covariate_basis
+from famrisk_cli.methods.training import TrainedScore, Training, Trait
 from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.report.training import Draw
+from famrisk_cli.stats.basis import covariate_basis
 from famrisk_cli.workflows.cohort import load_covariates, load_outcomes
 from famrisk_cli.workflows.genotype_input import open_genotypes
 from famrisk_cli.workflows.run import Run
@@ -57,7 +58,7 @@ def _require_enough(outcome: Outcome, covariates: Covariates) -> None:
     centred = values - values.mean()
     if np.var(centred - basis @ (basis.T @ centred)) <= 1e-12 * centred.var() + 1e-300:
         raise InputError(
-            f"{outcome.name} is constant, or follows exactly from the covariates, among the {found} "
+            f"{outcome.name} is constant, or follows from the covariates, among the {found} "
             "in training. Check --pheno-col and --covar-cols."
         )
     note(f"{outcome.name}: training on {found}.")

@@ -1,0 +1,161 @@
+"""Training: estimate heritability, tune on held-out people, and refit the best on everyone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.jobs import Checkpoint
+from famrisk_cli.messages import note, progress
+from famrisk_cli.methods.mixture.blocks import block_size
+from famrisk_cli.methods.mixture.heritability import estimate_heritability
+from famrisk_cli.methods.mixture.priors import Grid, Prior
+from famrisk_cli.methods.mixture.problem import Problem, pose_problems
+from famrisk_cli.methods.mixture.solver import Effort, Solution, Task, solve
+from famrisk_cli.methods.mixture.sweeps import Allowance
+from famrisk_cli.methods.mixture.tuning import SURVIVORS, Candidate, Search, tune
+from famrisk_cli.methods.training import Table, TrainedScore, Training, hold_if_it_fits
+from famrisk_cli.resources import MEGABYTE, require_memory, spare_memory
+
+REFIT = Effort(tolerance=1e-4, sweeps=200)
+# One fixed prior follows BOLT-LMM's own path, from zero and one update to a visit, because under
+# linkage another path can end at another optimum.
+PLAIN = Effort(tolerance=1e-6, sweeps=500, passes=1)
+STARTING_H2 = (0.005, 0.9)
+# Standard errors from zero, of the heritability or of the held-out correlation, that show signal.
+SIGNAL = 3.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    grid: Grid
+    folds: int | None
+    most_sweeps: int | None
+    seed: int
+
+
+def _working_memory(matrix: GenotypeMatrix, problems: list[Problem], columns: int) -> float:
+    """Bytes for the effects and residuals of a round, and for one block on its way through."""
+    people, variants = matrix.shape
+    fits, columns = sum(len(problem.folds) for problem in problems), max(columns, SURVIVORS)
+    block = block_size(people) * people * (48 if matrix.has_dosages else 1.5)
+    per_fit = 4 * variants * (columns + 2 * SURVIVORS) + 6 * people * columns
+    return fits * per_fit + 12 * people * columns + block + 16 * MEGABYTE
+
+
+def _make_room(matrix: GenotypeMatrix, working: float, allowance: Allowance) -> GenotypeMatrix:
+    """Hold the genotypes if they fit, and give Gram blocks a share of what is left."""
+    streaming = working + 3 * min(matrix.chunk_bytes, matrix.nbytes)
+    require_memory(streaming, "Training the mixture")
+    wanted = 150 * MEGABYTE + matrix.nbytes / 5
+    matrix = hold_if_it_fits(matrix, working + min(wanted, 3 * matrix.shape[1] * 1024))
+    allowance.left = min(wanted, spare_memory() - streaming)
+    return matrix
+
+
+def _average(chosen: dict[Candidate, float]) -> Floats:
+    return np.column_stack([each.scores for each in chosen]) @ np.array([*chosen.values()])
+
+
+def _held_out_z(problem: Problem, scores: Floats) -> float:
+    """The held-out correlation in standard errors. Folds that predict each other widen them."""
+    outcome, scores = problem.adjusted(problem.outcome[problem.held_out]), problem.adjusted(scores)
+    spread = (outcome @ outcome) * (scores @ scores) / len(outcome)
+    widening = 1 + (len(problem.folds) - 1) / (problem.parts - 1)
+    return float(outcome @ scores / np.sqrt(max(spread * widening, 1e-300)))
+
+
+def _tuning_table(search: Search, chosen: dict[Candidate, float]) -> Table:
+    tried = search.candidates
+    return {
+        "round": np.array([each.round for each in tried]),
+        **dict(zip(Prior._fields, np.array([each.prior for each in tried]).T, strict=True)),
+        "sweeps": np.array([each.sweeps for each in tried]),
+        "r2": np.array([each.r2 for each in tried]),
+        "share": np.array([chosen.get(each, 0.0) for each in tried]),
+    }
+
+
+def _null_score(search: Search, h2: Floats) -> TrainedScore:
+    """The null model, which is also the start of any other result."""
+    problem = search.problem
+    z = _held_out_z(problem, _average(search.chosen()))
+    return TrainedScore(
+        np.zeros(len(problem.variances)),
+        np.full(len(problem.outcome), np.nan),
+        _tuning_table(search, {}),
+        f"Stopped after tuning: neither the heritability (z = {h2[0] / h2[1]:.1f}) nor the "
+        f"held-out correlation (z = {z:.1f}) is {SIGNAL:g} standard errors above zero.",
+        details={"heritability": {"estimate": h2[0], "null_se": h2[1]}, "held_out_z": z},
+    )
+
+
+def _refit_task(search: Search) -> Task:
+    chosen, problem = search.chosen(), search.problem
+    start = np.column_stack([np.mean(each.effects, axis=0) for each in chosen])
+    priors = [each.prior for each in chosen]
+    return Task(problem, problem.everyone, priors, 0 * start if search.grid.is_fixed else start)
+
+
+def _fitted_score(
+    search: Search, null: TrainedScore, solution: Solution, effort: Effort
+) -> TrainedScore:
+    chosen, problem = search.chosen(), search.problem
+    held_out = null.held_out.copy()
+    held_out[problem.held_out] = problem.scale * _average(chosen)
+    converged = solution.change <= effort.tolerance
+    priors = [{**each.prior._asdict(), "share": share} for each, share in chosen.items()]
+    return TrainedScore(
+        problem.scale * (solution.effects @ np.array([*chosen.values()])),
+        held_out,
+        _tuning_table(search, chosen),
+        f"{'Converged in' if converged else 'Stopped at the limit of'} {solution.sweeps} sweeps on "
+        f"everyone: the last moved the fit by {solution.change:.1e} of its size, against a "
+        f"tolerance of {effort.tolerance:.0e}. Priors averaged: {len(chosen)} of "
+        f"{len(search.candidates)} tried.",
+        converged,
+        {**null.details, "priors": priors, "sweeps": solution.sweeps},
+    )
+
+
+def _searches(problems: list[Problem], estimates: Floats, grid: Grid) -> list[Search]:
+    searches = []
+    for problem, (h2, error) in zip(problems, estimates, strict=True):
+        note(
+            f"{problem.name}: SNP heritability about {h2:.3f} on the observed scale. Tuning on "
+            f"{len(problem.held_out):,} held-out people ({len(problem.folds)} of {problem.parts} "
+            "folds)."
+        )
+        searches.append(Search(problem, grid, round(np.clip(max(h2, error), *STARTING_H2), 3)))
+    return searches
+
+
+def fit_mixture(
+    training: Training, settings: Settings, checkpoint: Checkpoint
+) -> list[TrainedScore]:
+    allowance = Allowance(0)
+    problems = pose_problems(training, settings.folds, settings.seed, allowance)
+    working = _working_memory(training.matrix, problems, len(settings.grid.first_round(0.5)))
+    matrix = _make_room(training.matrix, working, allowance)
+    with progress("Heritability", None):
+        estimates = checkpoint.once(
+            "Heritability", lambda: {"h2": estimate_heritability(matrix, problems, settings.seed)}
+        )["h2"]
+    searches = _searches(problems, estimates, settings.grid)
+    tune(matrix, searches, checkpoint)
+    for fold in (fold for problem in problems for fold in problem.folds):
+        fold.fitted.forget_grams()
+    scores = {each: _null_score(each, h2) for each, h2 in zip(searches, estimates, strict=True)}
+    with_signal = [
+        search
+        for search, (h2, error) in zip(searches, estimates, strict=True)
+        if max(h2 / error, scores[search].details["held_out_z"]) > SIGNAL
+    ]
+    effort = PLAIN if settings.grid.is_fixed else REFIT
+    effort = replace(effort, sweeps=settings.most_sweeps or effort.sweeps)
+    tasks = [_refit_task(search) for search in with_signal]
+    solutions = solve(matrix, tasks, effort, checkpoint, "Refitting") if tasks else []
+    for search, solution in zip(with_signal, solutions, strict=True):
+        scores[search] = _fitted_score(search, scores[search], solution, effort)
+    return list(scores.values())

@@ -1,0 +1,65 @@
+"""SNP heritability by randomised Haseman-Elston regression, in one pass.
+
+With P the projection away from the covariates and K = PXX'P for standardised variants, scaled so
+that tr K = tr P, the estimate is y'(K - P)y / tr (K - P)^2. Random vectors z give the denominator,
+as the mean of |(K - P)z|^2.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.samples import Samples
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.source import Block
+from famrisk_cli.methods.mixture.blocks import even_blocks
+from famrisk_cli.methods.mixture.problem import Problem
+
+# With the outcome they fill one panel.
+PROBES = 7
+
+
+class _Products:
+    """XX' times the outcome and the probes, and its trace, summed block by block."""
+
+    def __init__(self, problem: Problem, samples: Samples, seed: int) -> None:
+        self.design = design = problem.everyone
+        people = len(design.people)
+        probes = np.empty((people, PROBES))
+        signs = np.random.default_rng(seed).choice([-1.0, 1.0], probes.shape)
+        probes[samples.take(design.people).order()] = signs
+        self._vectors = design.project(np.column_stack([problem.outcome[design.people], probes]))
+        self._panels = Panels.of(self._vectors.astype(np.float32))
+        self._sums = Panels.zeros(people, 1 + PROBES, np.float32)
+        self._precisions = 1 / np.where(problem.variances > 0, problem.variances, np.inf)
+        self._trace = float(people * np.count_nonzero(problem.variances))
+
+    def add(self, variants: slice, own: Block, loadings: Floats) -> None:
+        precisions = self._precisions[variants]
+        products = self.design.products(variants, own, self._panels)
+        self.design.add(variants, own, products * precisions[:, None], self._sums)
+        self._trace -= precisions @ (loadings**2).sum(axis=1)
+
+    def estimate(self) -> tuple[float, float]:
+        people, covariates = self.design.basis.shape
+        products = self.design.project(self._sums.matrix())
+        excess = products * (people - covariates) / max(self._trace, 1e-3) - self._vectors
+        information = (excess[:, 1:] ** 2).sum() / PROBES
+        return self._vectors[:, 0] @ excess[:, 0] / information, np.sqrt(2 / information)
+
+
+def estimate_heritability(matrix: GenotypeMatrix, problems: Sequence[Problem], seed: int) -> Floats:
+    """For each trait, the estimate and the standard error that it would have without any signal."""
+    sums = [_Products(problem, matrix.samples, seed) for problem in problems]
+    for variants, block in even_blocks(matrix):
+        for design in dict.fromkeys(each.design for each in sums):
+            own = design.own(block)
+            # Without covariates, centring has already done the projection.
+            has_covariates = design.basis.shape[1] > 1
+            loadings = design.loadings(variants, own) if has_covariates else np.zeros((len(own), 1))
+            for each in sums:
+                if each.design is design:
+                    each.add(variants, own, loadings)
+    return np.array([each.estimate() for each in sums])

@@ -1,0 +1,115 @@
+"""The priors on effects, and which of them each round of tuning tries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.kernels.mixture import WIDTH, update_effects
+
+BOLT_ALPHA = -1.0
+BOLT_SHAPES = tuple(product((0.5, 0.2, 0.1, 0.05, 0.02, 0.01), (0.5, 0.3, 0.1)))
+SPARSER_SHAPES = (
+    *product((0.003, 0.001), (0.5, 0.1)),
+    *product((0.2, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001, 0.0003), (0.01,)),
+    (0.0001, 0.3),
+    (0.0001, 0.01),
+)
+ALPHAS = (-1.0, -0.75, -0.5, -0.25, 0.0)
+H2_LIMITS = (0.001, 0.95)
+COLUMNS_PER_ROUND = 16
+
+
+class Prior(NamedTuple):
+    """A share `p` of the variants has all but a share `f2` of the heritability `h2`.
+
+    An allele's effect has a variance proportional to its variant's variance to the power `alpha`.
+    """
+
+    p: float
+    f2: float
+    alpha: float
+    h2: float
+
+
+def _scale_odds(share: float, factor: float) -> float:
+    return float(f"{share * factor / (1 - share + share * factor):.3g}")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values that the user allows for each parameter; none leaves it to be tuned."""
+
+    p: Sequence[float] = ()
+    f2: Sequence[float] = ()
+    alpha: Sequence[float] = ()
+    h2: Sequence[float] = ()
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(len(values) == 1 for values in vars(self).values())
+
+    def first_round(self, h2: float) -> list[Prior]:
+        priors = (
+            Prior(*values)
+            for p, f2 in (*BOLT_SHAPES, *SPARSER_SHAPES)
+            for values in product(
+                self.p or [p], self.f2 or [f2], self.alpha or [BOLT_ALPHA], self.h2 or [h2]
+            )
+        )
+        return list(dict.fromkeys(priors))
+
+    def other_alphas(self, prior: Prior) -> list[Prior]:
+        return [] if self.alpha else [prior._replace(alpha=alpha) for alpha in ALPHAS]
+
+    def neighbours(self, prior: Prior) -> list[Prior]:
+        """A step either way in each parameter that is being tuned."""
+        steps = {
+            "h2": [_scale_odds(prior.h2, factor) for factor in (0.6, 1 / 0.6, 0.25, 4)],
+            "p": [_scale_odds(prior.p, factor) for factor in (0.5, 2)],
+            "f2": [_scale_odds(prior.f2, factor) for factor in (0.25, 4)],
+            "alpha": [prior.alpha - 0.25, prior.alpha + 0.25],
+        }
+        limits = {"h2": H2_LIMITS, "p": (1e-5, 0.5), "f2": (1e-3, 0.9), "alpha": (-1.25, 0.25)}
+        return [
+            prior._replace(**{name: value})
+            for name, values in steps.items()
+            for value in values
+            if not getattr(self, name) and limits[name][0] <= value <= limits[name][1]
+        ]
+
+
+class MixtureRule:
+    """Updates a block's effects under each prior, for an outcome of variance 1.
+
+    `variances` are the variants', with 0 for those that get no effect.
+    """
+
+    def __init__(self, priors: Sequence[Prior], variances: Floats, most_passes: int) -> None:
+        self._padding = -len(priors) % WIDTH
+        p, f2, self._alpha, h2 = np.array([*priors, *[priors[0]] * self._padding]).T
+        # The kernel takes the wider component first.
+        p, f2 = np.where(p + f2 > 1, [1 - p, 1 - f2], [p, f2])
+        self._usable = variances > 0
+        self._log_variances = np.log(np.where(self._usable, variances, 1))
+        totals = {
+            alpha: (variances[self._usable] ** (1 + alpha)).sum() for alpha in set(self._alpha)
+        }
+        each = h2 / [totals[alpha] for alpha in self._alpha]
+        self._priors = np.array([each * (1 - f2) / p, each * f2 / (1 - p), (1 - p) / p, 1 - h2])
+        self._most_passes = most_passes
+
+    def __call__(self, variants: slice, gram: Floats, gradient: Floats, effects: Floats) -> Floats:
+        size, columns = effects.shape
+        scales = np.exp(self._log_variances[variants, None] * self._alpha)
+        scales *= self._usable[variants, None]
+        padded = np.zeros((2, size, columns + self._padding), np.float32)
+        padded[0, :, :columns], padded[1, :, :columns] = gradient, effects
+        moved = np.empty(padded.shape[2], np.float32)
+        scratch = np.empty((size, 4, WIDTH), np.float32), np.empty((size, WIDTH), np.float32)
+        update_effects(gram, *padded, scales, self._priors, self._most_passes, moved, *scratch)
+        effects[:] = padded[1, :, :columns]
+        return moved[:columns]

@@ -1,0 +1,98 @@
+"""Each trait as the fits see it: a standardised outcome, and designs for everyone and for folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.methods.mixture.sweeps import Allowance, Design
+from famrisk_cli.methods.training import Training, Trait
+from famrisk_cli.stats.basis import covariate_basis
+from famrisk_cli.stats.resampling import assign_folds
+
+DEFAULT_FOLDS = 5
+# By default folds are held out only until there are enough people, and cases, to tell priors apart,
+ENOUGH_PEOPLE, ENOUGH_CASES = 4000, 300
+# or until the folds' effects would take more memory than the genotypes of a small cohort.
+MOST_FOLD_VARIANTS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    fitted: Design
+    held_out: Design
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`outcome` is the target over `scale`, its standard deviation after the covariates.
+
+    `variances` are 0 for variants that fail QC. `held_out` is the folds' people in turn, and
+    `held_out_basis` spans their covariates. The people were split into `parts`.
+    """
+
+    name: str
+    outcome: Floats
+    scale: float
+    variances: Floats
+    everyone: Design
+    folds: tuple[Fold, ...]
+    parts: int
+    held_out: Integers
+    held_out_basis: Floats
+
+    def adjusted(self, values: Floats) -> Floats:
+        """Values of the held-out people, less their fit on the covariates."""
+        return values - self.held_out_basis @ (self.held_out_basis.T @ values)
+
+
+def _split(training: Training, trait: Trait, folds: int | None, seed: int) -> list[Integers]:
+    """The people of each part, smallest first. Status plays no part, so traits share splits."""
+    families = training.families[trait.people]
+    count = folds or int(np.clip(len(np.unique(families)), 2, DEFAULT_FOLDS))
+    parts = assign_folds(training.matrix.samples.take(trait.people), None, count, seed, families)
+    return sorted((trait.people[parts == part] for part in range(count)), key=len)
+
+
+def _enough(trait: Trait, parts: list[Integers]) -> list[Integers]:
+    most = min(len(parts), max(1, MOST_FOLD_VARIANTS // len(trait.usable)))
+    for count in range(1, most):
+        values = trait.outcome.values[np.concatenate(parts[:count])]
+        rarer = min(values.sum(), len(values) - values.sum()) if trait.outcome.binary else np.inf
+        if len(values) >= ENOUGH_PEOPLE and rarer >= ENOUGH_CASES:
+            return parts[:count]
+    return parts[:most]
+
+
+def pose_problems(
+    training: Training, folds: int | None, seed: int, allowance: Allowance
+) -> list[Problem]:
+    """Traits with the same people get the same designs, and so share their Gram blocks."""
+    covariates = training.covariates.values
+    designs: dict[tuple[bytes, bytes], Design] = {}
+
+    def pose(trait: Trait) -> Problem:
+        def design(people: Integers) -> Design:
+            key = trait.people.tobytes(), people.tobytes()
+            if key not in designs:
+                designs[key] = Design(people, trait.moments.mean, covariates, allowance)
+            return designs[key]
+
+        parts = _split(training, trait, folds, seed)
+        used = parts if folds else _enough(trait, parts)
+        everyone, held_out = design(trait.people), np.concatenate(used)
+        residual = everyone.project(trait.target[trait.people])
+        scale = float(np.sqrt(residual @ residual / (len(residual) - everyone.basis.shape[1])))
+        return Problem(
+            trait.outcome.name,
+            trait.target / scale,
+            scale,
+            trait.moments.sd**2 * trait.usable,
+            everyone,
+            tuple(Fold(design(np.setdiff1d(trait.people, part)), design(part)) for part in used),
+            len(parts),
+            held_out,
+            covariate_basis(covariates[held_out]),
+        )
+
+    return [pose(trait) for trait in training.traits]

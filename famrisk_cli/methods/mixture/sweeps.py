@@ -1,0 +1,166 @@
+"""Coordinate updates of many regressions at once, a block of variants at a time.
+
+For each block, one product gives the gradient X'R of every column, a rule updates the block's
+effects against its Gram matrix, and a second product carries the steps into the residuals. The
+result is that of updating one variant at a time, at the cost of two matrix products.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.genotypes.gram import centred_coding, centred_gram
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.genotypes.packed import Selection
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.source import Block
+from famrisk_cli.methods.mixture.blocks import even_blocks
+from famrisk_cli.resources import budget, parallel_map
+from famrisk_cli.stats.basis import covariate_basis
+
+# rule(variants, gram, gradient, effects) moves `effects`, and gives each column's |X step|^2.
+Rule = Callable[[slice, Floats, Floats, Floats], Floats]
+
+# A variant with less than this share of its variance left by the covariates gets no effect.
+LEAST_OWN_VARIANCE = 1e-4
+
+
+@dataclass
+class Allowance:
+    """Bytes left for keeping Gram blocks. Those that pass it are computed again when needed."""
+
+    left: float
+
+    def take(self, size: int) -> bool:
+        granted = size <= self.left
+        self.left -= size * granted
+        return granted
+
+
+class Design:
+    """X for some of a matrix's people: copies less `mean`, with the covariates projected out.
+
+    The projection is never formed. With Q a basis of the covariates, X'(I - QQ')R needs only Q'R
+    and the block's loadings X'Q.
+    """
+
+    def __init__(
+        self, people: Integers, mean: Floats, covariates: Floats, allowance: Allowance
+    ) -> None:
+        self.people, self.mean = people, mean
+        self.basis = covariate_basis(covariates[people])
+        total = len(covariates)
+        self._selection = None if len(people) == total else Selection(people, total)
+        self._allowance = allowance
+        self._grams: dict[int, tuple[Floats, Floats]] = {}
+
+    @cached_property
+    def _basis_panels(self) -> Panels:
+        return Panels.of(self.basis.astype(np.float32))
+
+    def own(self, block: Block) -> Block:
+        """This design's people, from a block of the whole matrix."""
+        return block.select(self._selection) if self._selection else block
+
+    def project(self, values: Floats) -> Floats:
+        return values - self.basis @ (self.basis.T @ values)
+
+    def coding(self, variants: slice) -> Floats:
+        return centred_coding(self.mean[variants]).astype(np.float32)
+
+    def products(self, variants: slice, own: Block, residuals: Panels) -> Floats:
+        """X'R, unprojected."""
+        return (self.coding(variants)[:, None, :] @ own.code_sums(residuals))[:, 0]
+
+    def add(self, variants: slice, own: Block, effects: Floats, sums: Panels) -> None:
+        """sums += X W, unprojected."""
+        if effects.any():
+            own.add_products(self.coding(variants)[:, :, None] * effects[:, None, :], sums)
+
+    def loadings(self, variants: slice, own: Block) -> Floats:
+        return self.products(variants, own, self._basis_panels).astype(np.float64)
+
+    def gram(self, variants: slice, own: Block) -> tuple[Floats, Floats]:
+        """The block's projected Gram matrix, and its loadings."""
+        if variants.start in self._grams:
+            return self._grams[variants.start]
+        loadings, gram = self.loadings(variants, own), centred_gram(own, self.mean[variants])
+        before = gram.diagonal().copy()
+        gram -= loadings @ loadings.T
+        spent = gram.diagonal() <= LEAST_OWN_VARIANCE * np.maximum(before, 1e-3)
+        gram[spent] = gram[:, spent] = 0
+        found = gram.astype(np.float32), loadings
+        if self._allowance.take(found[0].nbytes + loadings.nbytes):
+            self._grams[variants.start] = found
+        return found
+
+    def forget_grams(self) -> None:
+        self._allowance.left += sum(part.nbytes for kept in self._grams.values() for part in kept)
+        self._grams.clear()
+
+
+@dataclass(eq=False)
+class Fit:
+    """Regressions of one outcome on one design, a column each.
+
+    `residuals` are unprojected, and `explained` is Q'R. For each block and column, `moved` is
+    |X step|^2 of the last visit and `sizes` is the sum of x'x b^2. Sweeps pass `resting` blocks by.
+    """
+
+    design: Design
+    rule: Rule
+    effects: Floats
+    residuals: Panels
+    explained: Floats
+    moved: Floats
+    sizes: Floats
+    resting: Flags
+
+    def update(self, number: int, variants: slice, own: Block, *gram_block: Floats) -> None:
+        gram, loadings = gram_block
+        gradient = self.design.products(variants, own, self.residuals) - loadings @ self.explained
+        gradient[gram.diagonal() == 0] = 0
+        effects = self.effects[variants]
+        before = effects.copy()
+        self.moved[number] = self.rule(variants, gram, gradient, effects)
+        self.sizes[number] = gram.diagonal() @ effects**2
+        self.design.add(variants, own, before - effects, self.residuals)
+        self.explained += loadings.T @ (before - effects)
+
+
+def run_together(actions: Sequence[Callable[[], None]]) -> None:
+    """As many as divide evenly get a thread each; the rest go in turn, each on every thread."""
+    shared = len(actions) - len(actions) % budget().threads
+    parallel_map(lambda action: action(), actions[:shared])
+    for action in actions[shared:]:
+        action()
+
+
+def sweep(matrix: GenotypeMatrix, fits: Sequence[Fit]) -> None:
+    """Update every block of every fit in one pass. Fits on one design share its Gram blocks."""
+    for number, (variants, block) in enumerate(even_blocks(matrix)):
+        awake = [fit for fit in fits if not fit.resting[number]]
+        actions = []
+        for design in dict.fromkeys(fit.design for fit in awake):
+            own = design.own(block)
+            shared = (number, variants, own, *design.gram(variants, own))
+            actions += [partial(fit.update, *shared) for fit in awake if fit.design is design]
+        run_together(actions)
+
+
+def multiply_each(matrix: GenotypeMatrix, pairs: Sequence[tuple[Design, Floats]]) -> list[Floats]:
+    """X W, unprojected, for each design and its effects, in one pass."""
+    sums = [Panels.zeros(len(design.people), each.shape[1], np.float32) for design, each in pairs]
+    needed = [(*pair, into) for pair, into in zip(pairs, sums, strict=True) if pair[1].any()]
+    for variants, block in even_blocks(matrix) if needed else ():
+        owns = {design: design.own(block) for design in {each[0] for each in needed}}
+        run_together(
+            [
+                partial(design.add, variants, owns[design], effects[variants], into)
+                for design, effects, into in needed
+            ]
+        )
+    return [each.matrix() for each in sums]

@@ -1,0 +1,144 @@
+"""Choosing priors on held-out people, in rounds that spend sweeps only near the best so far."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.jobs import Checkpoint
+from famrisk_cli.methods.mixture.priors import COLUMNS_PER_ROUND, Grid, Prior
+from famrisk_cli.methods.mixture.problem import Problem
+from famrisk_cli.methods.mixture.solver import Effort, Solution, Task, solve
+from famrisk_cli.methods.mixture.sweeps import multiply_each
+
+ROUND = Effort(tolerance=3e-3, sweeps=3)
+MOST_NEIGHBOUR_ROUNDS = 3
+# The search goes on while a round raises the best R² by this share of it.
+WORTHWHILE_GAIN = 0.02
+SURVIVORS = 16
+MOST_DRAWS = 8
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A prior as one round fitted it. `effects` (one per fold) are dropped once it has lost."""
+
+    prior: Prior
+    round: int
+    sweeps: int
+    r2: float
+    scores: Floats
+    effects: list[Floats]
+
+
+# A prior to try, and the candidate whose effects it starts from.
+Proposal = tuple[Prior, Candidate | None]
+
+
+@dataclass(eq=False)
+class Search:
+    """One trait's candidates, in the order in which they were tried."""
+
+    problem: Problem
+    grid: Grid
+    h2: float
+    candidates: list[Candidate] = field(default_factory=list)
+
+    def ranked(self) -> list[Candidate]:
+        return sorted(self.candidates, key=lambda candidate: -candidate.r2)
+
+    def r2(self, scores: Floats) -> Floats:
+        """The share of the held-out outcome's variance that each column of scores predicts."""
+        outcome = self.problem.adjusted(self.problem.outcome[self.problem.held_out])
+        errors = outcome[:, None] - self.problem.adjusted(scores)
+        return 1 - (errors**2).sum(axis=0) / max(outcome @ outcome, 1e-9)
+
+    def first_round(self) -> list[Proposal]:
+        return [(prior, None) for prior in self.grid.first_round(self.h2)]
+
+    def _near_the_best(self, near: Callable[[Prior], list[Prior]]) -> list[Proposal]:
+        """The best prior again, so that it has as many sweeps as its rivals, and then new ones."""
+        ranked, tried = self.ranked()[:SURVIVORS], {each.prior for each in self.candidates}
+        proposals = {ranked[0].prior: ranked[0]}
+        for parent in ranked:
+            for prior in near(parent.prior):
+                if prior not in tried:
+                    proposals.setdefault(prior, parent)
+        return [*proposals.items()][:COLUMNS_PER_ROUND] if len(proposals) > 1 else []
+
+    def frequency_round(self) -> list[Proposal]:
+        return self._near_the_best(self.grid.other_alphas)
+
+    def neighbour_round(self) -> list[Proposal]:
+        return self._near_the_best(self.grid.neighbours)
+
+    def further_round(self) -> list[Proposal]:
+        """More neighbours, if a new prior has just beaten the former best by a clear margin."""
+        latest = [each for each in self.candidates if each.round == self.candidates[-1].round]
+        rival, best = latest[0].r2, self.ranked()[0]
+        gained = best in latest and best.r2 > max(0, rival + WORTHWHILE_GAIN * abs(rival))
+        return self.neighbour_round() if gained else []
+
+    def tasks(self, proposals: Sequence[Proposal]) -> list[Task]:
+        tasks = []
+        for number, fold in enumerate(self.problem.folds):
+            start = np.zeros((len(self.problem.variances), len(proposals)), np.float32)
+            for column, (_, parent) in enumerate(proposals):
+                start[:, column] = parent.effects[number] if parent else 0
+            tasks.append(Task(self.problem, fold.fitted, [each[0] for each in proposals], start))
+        return tasks
+
+    def record(
+        self, priors: Sequence[Prior], solutions: Sequence[Solution], scores: Floats
+    ) -> None:
+        number = self.candidates[-1].round + 1 if self.candidates else 1
+        sweeps = max(solution.sweeps for solution in solutions)
+        for column, (prior, r2) in enumerate(zip(priors, self.r2(scores), strict=True)):
+            effects = [solution.effects[:, column] for solution in solutions]
+            self.candidates.append(Candidate(prior, number, sweeps, r2, scores[:, column], effects))
+        for place, candidate in enumerate(self.ranked()):
+            candidate.effects = [each.copy() for each in candidate.effects if place < SURVIVORS]
+
+    def chosen(self) -> dict[Candidate, float]:
+        """The best average of survivors found by adding one at a time, repeats allowed."""
+        survivors = self.ranked()[:SURVIVORS]
+        scores = np.column_stack([each.scores for each in survivors])
+        drawn: list[int] = []
+        reached = []
+        for count in range(1, MOST_DRAWS + 1):
+            r2 = self.r2((scores[:, drawn].sum(axis=1, keepdims=True) + scores) / count)
+            drawn.append(int(np.argmax(r2)))
+            reached.append(round(r2.max(), 6))
+        kept = drawn[: 1 + int(np.argmax(reached))]
+        return {survivors[index]: count / len(kept) for index, count in Counter(kept).items()}
+
+
+def _run_round(
+    matrix: GenotypeMatrix,
+    proposed: dict[Search, list[Proposal]],
+    effort: Effort,
+    checkpoint: Checkpoint,
+    name: str,
+) -> None:
+    tasks = [task for search, proposals in proposed.items() for task in search.tasks(proposals)]
+    solutions = solve(matrix, tasks, effort, checkpoint, name)
+    held_out = [fold.held_out for search in proposed for fold in search.problem.folds]
+    scores = multiply_each(
+        matrix, [(design, each.effects) for design, each in zip(held_out, solutions, strict=True)]
+    )
+    own = slice(0, 0)
+    for search, proposals in proposed.items():
+        own = slice(own.stop, own.stop + len(search.problem.folds))
+        search.record([each[0] for each in proposals], solutions[own], np.concatenate(scores[own]))
+
+
+def tune(matrix: GenotypeMatrix, searches: Sequence[Search], checkpoint: Checkpoint) -> None:
+    """Run every search's rounds; the traits share the passes of each."""
+    rounds = [Search.first_round, Search.frequency_round, Search.neighbour_round]
+    rounds += [Search.further_round] * (MOST_NEIGHBOUR_ROUNDS - 1)
+    for number, propose in enumerate(rounds, 1):
+        if proposed := {search: found for search in searches if (found := propose(search))}:
+            _run_round(matrix, proposed, ROUND, checkpoint, f"Tuning round {number}")

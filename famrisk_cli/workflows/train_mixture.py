@@ -1,0 +1,31 @@
+"""`famrisk train --method mixture`."""
+
+import math
+
+from famrisk_cli.errors import UsageError
+from famrisk_cli.methods.mixture.fit import Settings, fit_mixture
+from famrisk_cli.methods.mixture.priors import Grid
+from famrisk_cli.options.declare import listed
+from famrisk_cli.options.train import TrainOptions
+from famrisk_cli.report.mixture import draw_tuning
+from famrisk_cli.workflows.run import Run
+from famrisk_cli.workflows.training import load_training, train_scores
+
+MOST_COMBINATIONS = 256
+
+
+def train_mixture(options: TrainOptions, run: Run) -> None:
+    given = [*map(listed, (options.prior_p, options.prior_f2, options.prior_alpha, options.h2))]
+    if (combinations := math.prod(max(1, len(values)) for values in given)) > MOST_COMBINATIONS:
+        raise UsageError(
+            f"--prior-p, --prior-f2 and --prior-alpha make {combinations:,} combinations, and the "
+            f"limit is {MOST_COMBINATIONS}. Give fewer values."
+        )
+    settings = Settings(Grid(*given), options.folds, options.max_iterations, options.seed)
+    train_scores(
+        options,
+        run,
+        load_training(options, run),
+        lambda training: fit_mixture(training, settings, run.checkpoint),
+        draw_tuning,
+    )
