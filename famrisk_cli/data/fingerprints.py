@@ -1,4 +1,4 @@
-"""64-bit fingerprints of strings. Sorting them is several times quicker than Arrow's hash tables.
+"""64-bit fingerprints of strings. Sorting them is quicker than Arrow's hash tables.
 
 Equal strings have equal fingerprints, and different ones almost never do. Whatever must be exact
 is checked against the strings.
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from famrisk_cli.data.arrays import Integers, Text, take, text_bytes
+from famrisk_cli.data.arrays import Integers, Text, positions, take, text_bytes, to_numpy
 
 Prints = NDArray[np.uint64]
 
@@ -45,15 +45,25 @@ def all_differ(prints: Prints) -> bool:
     return not (ascending[1:] == ascending[:-1]).any()
 
 
-def match_distinct(wanted: Text, ours: Prints, among: Text, theirs: Prints) -> Integers | None:
-    """As `positions`, where `theirs` all differ. None if two strings share a fingerprint."""
+def match_distinct(wanted: Text, ours: Prints, among: Text, theirs: Prints) -> Integers:
+    """As `positions`, and quicker where few of the strings repeat."""
     if not len(theirs):
         return np.full(len(ours), -1)
-    our_order, their_order = np.argsort(ours), np.argsort(theirs)
-    places = theirs[their_order].searchsorted(ours[our_order])
+    # A row number in the low bits rides along with a plain sort, which is far quicker than argsort.
+    low = np.uint64((1 << max(len(ours), len(theirs)).bit_length()) - 1)
+    our_keys, their_keys = (
+        np.sort(prints & ~low | np.arange(len(prints), dtype=np.uint64))
+        for prints in (ours, theirs)
+    )
+    met = their_keys.take(their_keys.searchsorted(our_keys & ~low), mode="clip")
     rows = np.empty(len(ours), np.int64)
-    rows[our_order] = their_order.take(places, mode="clip")
-    found = theirs[rows] == ours
-    if not pc.all(pc.equal(take(wanted, found), take(among, rows[found])), min_count=0).as_py():
-        return None
-    return np.where(found, rows, -1)
+    rows[(our_keys & low).view(np.int64)] = np.where(
+        met ^ our_keys <= low, (met & low).view(np.int64), -1
+    )
+    mistaken = (rows >= 0) & ~to_numpy(pc.equal(wanted, take(among, rows.clip(0))))
+    if mistaken.any():
+        rivals = np.flatnonzero(np.isin(theirs & ~low, ours[mistaken] & ~low))
+        rows[mistaken] = np.append(rivals, -1)[
+            positions(take(wanted, mistaken), take(among, rivals))
+        ]
+    return rows
