@@ -145,7 +145,7 @@ def saddlepoint_tests(
     powers: Floats,
     listed: Integers,
 ) -> None:
-    """results[j] = (log p, effect). Rows of `values` and `cumulants` are padded to whole batches."""
+    """results[j] = (log p, effect). `values` and `cumulants` are padded to whole batches."""
     for j in range(len(values)):
         results[j, 0], results[j, 1] = _mid_p(
             values[j], scores[j], variances[j], spans[j], risks, cumulants, (series, powers, listed)

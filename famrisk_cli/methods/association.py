@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy.special import betaln, log_ndtr, stdtr
+from scipy.special import betaln, log_ndtr, ndtri_exp, stdtr
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.samples import MALE, UNKNOWN_SEX
@@ -21,6 +21,7 @@ from famrisk_cli.resources import require_memory
 from famrisk_cli.stats.basis import covariate_basis
 
 SMALLEST_P = 1e-300
+CHI_SQUARED_MEDIAN = 0.4549364231195724
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,13 @@ class Associations:
     @property
     def statistic(self) -> Floats:
         return self.beta / self.se
+
+    @property
+    def inflation(self) -> float:
+        """The genomic control factor: the median p-value's chi-squared over its expectation."""
+        tested = self.log10_p[~np.isnan(self.log10_p)]
+        log_p = -np.log(10) * np.median(tested) if len(tested) else np.nan
+        return float(ndtri_exp(log_p - np.log(2)) ** 2 / CHI_SQUARED_MEDIAN)
 
     def strongest(self, count: int) -> Integers:
         """The tested variants with the smallest p-values, in the matrix's order."""
@@ -138,18 +146,10 @@ def _strata(matrix: GenotypeMatrix, covariates: Floats) -> Iterator[tuple[Flags,
             yield variants, np.column_stack([covariates, np.where(left_out, np.nan, male)])
 
 
-def associate(
-    matrix: GenotypeMatrix,
-    outcomes: Sequence[Outcome],
-    covariates: Floats,
-    *,
-    saddlepoint: bool = True,
-) -> list[Associations]:
-    """Linear regression for a quantitative outcome, and the logistic score test for a disease.
-
-    `covariates` is people x terms, with no intercept. NaN in an outcome or covariate leaves that
-    person out of that outcome's tests.
-    """
+def association_table(
+    matrix: GenotypeMatrix, outcomes: Sequence[Outcome], covariates: Floats, saddlepoint: bool
+) -> Floats:
+    """What `associate` finds, as outcomes x the fields of `Associations` x variants."""
     shape = (len(outcomes), len(fields(Associations)), matrix.shape[1])
     require_memory(8 * np.prod(shape, dtype=float), f"Testing {matrix.shape[1]:,} variants")
     results = np.full(shape, np.nan)
@@ -166,4 +166,20 @@ def associate(
     # Files store a haploid call as two copies.
     copies = np.where(np.isin(matrix.variants.chrom, (Y, MITOCHONDRIAL)), 2.0, 1.0)
     results[:, 2:4] *= copies
-    return [Associations(*columns) for columns in results]
+    return results
+
+
+def associate(
+    matrix: GenotypeMatrix,
+    outcomes: Sequence[Outcome],
+    covariates: Floats,
+    *,
+    saddlepoint: bool = True,
+) -> list[Associations]:
+    """Linear regression for a quantitative outcome, and the logistic score test for a disease.
+
+    `covariates` is people x terms, with no intercept. NaN in an outcome or covariate leaves that
+    person out of that outcome's tests.
+    """
+    table = association_table(matrix, outcomes, covariates, saddlepoint)
+    return [Associations(*columns) for columns in table]

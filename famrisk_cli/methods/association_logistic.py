@@ -70,7 +70,7 @@ class ScoreTest:
         def solve(rows: slice) -> None:
             centred = centred_rows(block.take(rows), some_moments(moments, rows))
             # One carrier more among the cases moves the score by 1, or less if dosages are vague.
-            spans = np.minimum(np.minimum(np.ptp(centred, axis=1), 1), np.abs(scores[rows]))
+            spans = np.minimum(np.ptp(centred, axis=1), 1.5 * np.abs(scores[rows])).clip(max=1)
             adjusted = np.zeros((len(centred), cumulants.shape[1]))
             np.subtract(centred, fits[rows] @ self._basis.T, out=adjusted[:, : block.people])
             listed = np.empty(cumulants.shape[1] + 1, np.int64)

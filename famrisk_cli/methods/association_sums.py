@@ -46,7 +46,7 @@ def some_moments(moments: Moments, index: slice | np.ndarray) -> Moments:
 
 
 def centred_products(block: Block, moments: Moments, columns: Panels) -> tuple[Floats, Floats]:
-    """With g centred and 0 where missing: g'C (variants x columns), and g^2 times C's last column."""
+    """g'C, and g^2 times the last column of C, with g centred and 0 where it is missing."""
     if not isinstance(block, DosageBlock):
         sums, coding = block.code_sums(columns), moments.centred()
         return np.einsum("jc,jck->jk", coding, sums), (coding**2 * sums[:, :, -1]).sum(axis=1)

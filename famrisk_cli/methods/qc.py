@@ -116,7 +116,7 @@ def person_failures(missing_rate: Floats, mind: float) -> dict[str, Flags]:
 def variant_failures(counted: Tally, geno: float, maf: float, mac: float = 0) -> dict[str, Flags]:
     """The variants that fail each filter, by the name of its option."""
     copies, alleles = counted.allele_copies
-    minor = np.minimum(copies, alleles - copies)
+    minor = np.minimum(copies, alleles - copies).clip(0)
     return {
         "geno": counted.missing_rate > geno + TOLERANCE,
         "maf": minor / np.maximum(alleles, 1) < maf - TOLERANCE,

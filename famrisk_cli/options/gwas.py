@@ -1,6 +1,7 @@
 """Options of `famrisk gwas`."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from famrisk_cli.options.common import (
     CovariateOptions,
@@ -8,9 +9,18 @@ from famrisk_cli.options.common import (
     OutcomeOptions,
     ReportOptions,
     RunOptions,
+    ShardOptions,
 )
+from famrisk_cli.options.declare import Option
 
 
 @dataclass(frozen=True, kw_only=True)
-class GwasOptions(GenotypeOptions, OutcomeOptions, CovariateOptions, ReportOptions, RunOptions):
+class GwasOptions(
+    GenotypeOptions, OutcomeOptions, CovariateOptions, ReportOptions, ShardOptions, RunOptions
+):
     """Test each variant for association with an outcome."""
+
+    linear: Annotated[bool, Option("Test a disease by linear regression on 0 and 1.")] = False
+    saddlepoint: Annotated[
+        bool, Option("Correct the score test's p-values for rare variants and few cases.")
+    ] = True

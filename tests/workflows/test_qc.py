@@ -1,0 +1,109 @@
+from fractions import Fraction
+from math import factorial
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import famrisk_cli
+from famrisk_cli.errors import InputError
+from famrisk_cli.kernels.hardy_weinberg import exact_p_values
+from tests.reference.filesets import random_calls, write_fileset
+from tests.reference.mice import unpack_mice
+
+FILTERS = {"mind": 0.1, "geno": 0.05, "maf": 0.1, "hwe": 0.001}
+
+
+@pytest.fixture(scope="module")
+def fileset(tmp_path_factory):
+    rng = np.random.default_rng(0)
+    calls, sex = random_calls(301, 200, missing=0.035), rng.integers(1, 3, 301)
+    calls[:20][rng.random((20, 200)) < 0.3] = np.nan
+    calls[:150, :10] = np.where(calls[:150, :10] == 1, 2, calls[:150, :10])
+    haploid = np.outer(sex == 1, np.arange(200) >= 160) | (np.arange(200) >= 195)
+    calls[haploid & (calls == 1)] = 0
+    calls[sex == 2, 180:195] = np.nan
+    chromosomes = ["1"] * 160 + ["X"] * 20 + ["Y"] * 15 + ["MT"] * 5
+    return write_fileset(
+        tmp_path_factory.mktemp("qc") / "g", calls, chromosome=chromosomes, sex=sex
+    )
+
+
+@given(st.integers(0, 60), st.integers(0, 60), st.integers(0, 60))
+def test_hardy_weinberg_is_the_exact_sum(twos, ones, zeros):
+    first, second = 2 * twos + ones, 2 * zeros + ones
+    chances = {
+        het: Fraction(
+            2**het, factorial(het) * factorial((first - het) // 2) * factorial((second - het) // 2)
+        )
+        for het in range(ones % 2, min(first, second) + 1, 2)
+    }
+    tail = sum(chance for chance in chances.values() if chance <= chances[ones])
+    found = np.empty(1)
+    exact_p_values(*np.array([[twos], [ones], [zeros]]), found)
+    assert found[0] == pytest.approx(float(tail / sum(chances.values())), rel=1e-10, abs=0)
+
+
+def assert_matches_plink2(prefix, peer, folder):
+    result = famrisk_cli.qc(bfile=prefix, **FILTERS, out=folder / "o")
+    plink = ["plink2", "--bfile", prefix, "--nonfounders", "--threads", 1, "--out", folder / "p"]
+
+    def theirs(suffix):
+        return pd.read_csv(folder / f"p.{suffix}", sep="\t", dtype={"IID": str})
+
+    peer(*plink, "--missing")
+    np.testing.assert_allclose(1 - result.table("people").call_rate, theirs("smiss").F_MISS, 1e-5)
+    peer(*plink, "--mind", FILTERS["mind"], "--missing", "--freq", "--hardy", "--write-samples")
+    assert result.table("keep").IID.tolist() == theirs("id").IID.tolist()
+    ours = result.table("variants").set_index("variant_id")
+    np.testing.assert_allclose(1 - ours.call_rate, theirs("vmiss").F_MISS, 1e-5)
+    np.testing.assert_allclose(ours.effect_freq, theirs("afreq").ALT_FREQS, 1e-5)
+    hardy = theirs("hardy")
+    np.testing.assert_allclose(ours.hwe_p[hardy.ID], hardy.P, 1e-5)
+    filters = [word for name, value in FILTERS.items() for word in (f"--{name}", value)]
+    peer(*plink, *filters, "--write-snplist")
+    return result, ours, (folder / "p.snplist").read_text().split()
+
+
+def test_matches_plink2(fileset, peer, tmp_path):
+    result, ours, theirs = assert_matches_plink2(fileset, peer, tmp_path)
+    listed = result.table("extract").variant_id
+    assert [name for name in listed if ours.chrom[name] != "X"] == [
+        name for name in theirs if ours.chrom[name] != "X"
+    ]
+    assert {"pass", "geno", "maf", "hwe"} <= set(ours.qc)
+    # On X the test is of the females, as in PLINK 1.9.
+    lists = ["--keep", result.files["keep.tsv"], "--extract", result.files["extract.tsv"]]
+    peer("plink1.9", "--bfile", fileset, *lists, "--hardy", "--chr", "X", "--out", tmp_path / "x")
+    hardy = pd.read_csv(tmp_path / "x.hwe", sep=r"\s+")
+    np.testing.assert_allclose(ours.hwe_p[hardy.SNP], hardy.P, 1e-3)
+
+
+def test_matches_plink2_on_the_mice(mice, peer, tmp_path):
+    result, _, theirs = assert_matches_plink2(unpack_mice(mice, tmp_path)[0], peer, tmp_path)
+    assert result.table("extract").variant_id.tolist() == theirs
+
+
+def test_the_lists_choose_what_passed(fileset, tmp_path):
+    first = famrisk_cli.qc(bfile=fileset, **FILTERS, out=tmp_path / "a")
+    lists = {"keep": first.files["keep.tsv"], "extract": first.files["extract.tsv"]}
+    second = famrisk_cli.qc(bfile=fileset, **FILTERS | {"mind": 1}, **lists, out=tmp_path / "b")
+    passed = first.table("variants").query("qc == 'pass'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(second.table("variants"), passed)
+
+
+def test_an_id_shared_with_a_failing_variant_is_not_listed(tmp_path):
+    calls = random_calls(100, 3, missing=0)
+    calls[:, 0] = 0
+    prefix = write_fileset(tmp_path / "g", calls, sid=["twice", "twice", "once"])
+    result = famrisk_cli.qc(bfile=prefix, out=tmp_path / "o")
+    assert result.table("extract").variant_id.tolist() == ["once"]
+    assert "1 variants pass, but" in result.log
+
+
+def test_losing_everyone_is_an_error(tmp_path):
+    prefix = write_fileset(tmp_path / "g", random_calls(20, 100, missing=0.5))
+    with pytest.raises(InputError, match="Raise --mind"):
+        famrisk_cli.qc(bfile=prefix, out=tmp_path / "o")
