@@ -1,6 +1,5 @@
 """`famrisk simulate`: draw the genome and families, stream the calls, then write the people."""
 
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -34,10 +33,16 @@ from famrisk_cli.resources import (
 )
 from famrisk_cli.workflows.run import Run
 from famrisk_cli.workflows.simulate_inputs import open_founders, open_rates
-from famrisk_cli.workflows.simulate_people import TARGET, TRAINING, file_suffix, write_people
+from famrisk_cli.workflows.simulate_people import (
+    TARGET,
+    TRAINING,
+    file_suffix,
+    write_built_in_rates,
+    write_people,
+)
 from famrisk_cli.workflows.simulate_variants import write_variants
 
-CHUNKS_PER_BATCH = 16
+CHUNKS_PER_THREAD = 16
 
 
 def _check_room(settings: Settings, run: Run) -> None:
@@ -78,16 +83,20 @@ def _shard_rows(genome: Genome, shard: Shard) -> slice:
     return slice(edges[chromosomes.start], edges[chromosomes.stop])
 
 
+def _chunks_per_batch(dropper: Dropper, chunks: list[slice]) -> int:
+    """Plenty for every thread, unless memory has room for fewer chunks than there are threads."""
+    longest = max((chunk.stop - chunk.start for chunk in chunks), default=1)
+    size, threads = longest * dropper.bytes_per_row, budget().threads
+    require_memory(size, f"Simulating {longest:,} variants at a time")
+    fitting = max(1, spare_memory() // size)
+    return CHUNKS_PER_THREAD * threads if fitting >= threads else fitting
+
+
 def _write_calls(path: Path, dropper: Dropper, genome: Genome, shard: Shard, label: str) -> None:
     """This shard's bytes of a `.bed`. Each thread writes its chunks in their places."""
     rows = _shard_rows(genome, shard)
     chunks, header = dropper.chunks(rows), MAGIC if shard.index == 1 else b""
     written_before = np.append(0, np.cumsum(genome.layout.measured[rows]))
-    longest = max((chunk.stop - chunk.start for chunk in chunks), default=1)
-    chunk_bytes = longest * dropper.bytes_per_row
-    require_memory(chunk_bytes, f"A block of {longest:,} variants")
-    threads = budget().threads
-    fitting = spare_memory() // chunk_bytes
     path.write_bytes(header)
 
     def write(chunk: slice) -> None:
@@ -97,9 +106,7 @@ def _write_calls(path: Path, dropper: Dropper, genome: Genome, shard: Shard, lab
             file.write(calls.ravel().data)
 
     with progress(f"Simulating the {label} cohort", len(chunks)) as advance:
-        for batch in spans(
-            len(chunks), CHUNKS_PER_BATCH * threads if fitting >= threads else max(1, fitting)
-        ):
+        for batch in spans(len(chunks), _chunks_per_batch(dropper, chunks)):
             parallel_map(write, chunks[batch])
             advance(batch.stop - batch.start)
 
@@ -123,7 +130,7 @@ def _families(options: SimulateOptions) -> list[Families]:
 def simulate(options: SimulateOptions, run: Run) -> None:
     settings = settings_of(options)
     _check_room(settings, run)
-    rates = open_rates(settings, run) if settings.has_ages else None
+    rates = open_rates(settings) if settings.has_ages else None
     cohorts = _families(options)
     founders = open_founders(settings, cohorts, run) if options.founders else None
     genome = founders.genome if founders else simulated_genome(settings)
@@ -135,7 +142,7 @@ def simulate(options: SimulateOptions, run: Run) -> None:
         for families in cohorts:
             supplied = founders.calls(families) if founders else None
             dropper = Dropper(settings, genome, effects, families, supplied)
-            path = run.outputs.path(file_suffix(families, "bed"))
+            path = run.outputs.path(file_suffix(families, "bed.part" if options.shard else "bed"))
             _write_calls(path, dropper, genome, shard, families.name)
             part |= {f"{families.name}_bed": path, f"{families.name}_sums": dropper.sums()}
         return part
@@ -143,8 +150,10 @@ def simulate(options: SimulateOptions, run: Run) -> None:
     parts = run.parts(compute)
     write_variants(run, settings, genome, effects, cohorts)
     for families in cohorts:
-        pieces = [Path(os.fspath(part[f"{families.name}_bed"])) for part in parts]
+        pieces = [part[f"{families.name}_bed"] for part in parts]
         _join_files(pieces, run.outputs.path(file_suffix(families, "bed")))
         sums: Floats = sum(part[f"{families.name}_sums"] for part in parts)
         cohort = draw_cohort(settings, families, centred(sums, genome, effects, families), rates)
         write_people(run, settings, cohort, founders.names(families) if founders else None)
+    if rates:
+        write_built_in_rates(run, settings, rates)

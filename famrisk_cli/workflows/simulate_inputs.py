@@ -24,7 +24,7 @@ from famrisk_cli.methods.simulation.randomness import stream
 from famrisk_cli.methods.simulation.settings import Settings, require
 from famrisk_cli.options.declare import File
 from famrisk_cli.workflows.run import Run
-from famrisk_cli.workflows.simulate_people import file_suffix, numbered
+from famrisk_cli.workflows.simulate_people import file_suffix
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,23 +96,14 @@ def _read_hazards(file: File, what: str) -> Hazards:
     return Hazards(by_cohort, tuple(table.first_years[1:]))
 
 
-def _write_hazards(run: Run, what: str, column: str, hazards: Hazards) -> Hazards:
-    sex, _, age = np.indices(hazards.yearly.shape).reshape(3, -1)
-    run.write_table(what, {"age": age, "sex": MALE + sex, column: hazards.yearly.ravel()})
-    return hazards
-
-
-def open_rates(settings: Settings, run: Run) -> Rates:
-    """The rates in the tables given; the built-in ones, written out, stand in for the others."""
+def open_rates(settings: Settings) -> Rates:
+    """The rates in the tables given, and built-in ones where none is."""
     options = settings.options
-    if options.incidence is not None:
+    if options.incidence is None:
+        incidence = [usual_incidence(risk) for risk in settings.prevalence]
+    else:
         note("--incidence sets the risk of every trait, in place of --prevalence.")
         incidence = [_read_hazards(options.incidence, "incidence")] * settings.traits
-    else:
-        incidence = [
-            _write_hazards(run, numbered("incidence", trait), "incidence", usual_incidence(risk))
-            for trait, risk in enumerate(settings.prevalence)
-        ]
-    if options.mortality is not None:
-        return Rates(incidence, _read_hazards(options.mortality, "mortality"))
-    return Rates(incidence, _write_hazards(run, "mortality", "mortality", usual_mortality()))
+    if options.mortality is None:
+        return Rates(incidence, usual_mortality())
+    return Rates(incidence, _read_hazards(options.mortality, "mortality"))

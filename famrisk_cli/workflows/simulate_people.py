@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import Flags, Integers, Text, join_text, take, to_arrow, word
+from famrisk_cli.data.samples import MALE
 from famrisk_cli.formats.outputs import Columns, arrow_table, write_tsv_rows
 from famrisk_cli.messages import note
-from famrisk_cli.methods.simulation.ages import birth_years
-from famrisk_cli.methods.simulation.cohort import Cohort
+from famrisk_cli.methods.simulation.ages import Hazards, birth_years
+from famrisk_cli.methods.simulation.cohort import Cohort, Rates
 from famrisk_cli.methods.simulation.families import Families, in_family_order
 from famrisk_cli.methods.simulation.history import reported_history
 from famrisk_cli.methods.simulation.settings import Settings
@@ -90,7 +92,7 @@ class Members:
         identical = self.families.identical[self.family] & (
             self.families.generations[self.role] == 0
         )
-        return pc.if_else(to_arrow(identical), self.fid, word("NA"))
+        return pc.if_else(to_arrow(identical), self.fid, pa.nulls(1, pa.string())[0])
 
 
 def _outcomes(settings: Settings, cohort: Cohort, members: Members) -> dict[str, np.ndarray]:
@@ -152,9 +154,22 @@ def _describe(settings: Settings, cohort: Cohort, members: Members) -> None:
     cases = ", ".join(f"{count:,}" for count in members.of(cohort.affected).sum(axis=1))
     note(
         f"The {families.name} cohort: {people:,} genotyped people in {len(families):,} families, "
-        f"and {families.present.sum() - people:,} relatives without genotypes."
+        f"of {families.present.sum():,} people in all."
         + (f" Cases among the genotyped: {cases}." if settings.options.outcome == "disease" else "")
     )
+
+
+def write_built_in_rates(run: Run, settings: Settings, rates: Rates) -> None:
+    def write(what: str, trait: int, hazards: Hazards) -> None:
+        sex, _, age = np.indices(hazards.yearly.shape).reshape(3, -1)
+        columns = {"age": age, "sex": MALE + sex, what: hazards.yearly.ravel()}
+        run.write_table(numbered(what, trait), columns)
+
+    if settings.options.incidence is None:
+        for trait, incidence in enumerate(rates.incidence):
+            write("incidence", trait, incidence)
+    if settings.options.mortality is None:
+        write("mortality", 0, rates.mortality)
 
 
 def write_people(run: Run, settings: Settings, cohort: Cohort, founder_ids: Text | None) -> None:
