@@ -46,12 +46,15 @@ CHUNKS_PER_THREAD = 16
 
 
 def _check_room(settings: Settings, run: Run) -> None:
+    """Refuse before any work. The bytes per person and per variant are measured peaks."""
     options = settings.options
     roles, people = design_roles(options), options.samples + options.training_samples
     slots = people / mean_family(roles) * len(roles)
     variants = 0 if options.founders else options.variants
     traits = settings.traits
-    size = slots * (90 + 70 * traits) + variants * (150 + 40 * options.populations + 60 * traits)
+    per_person = 100 + 50 * traits + (30 + 10 * traits) * settings.has_ages
+    per_variant = 150 + 40 * options.populations + 60 * traits
+    size = slots * per_person + variants * per_variant
     require_memory(size, f"Simulating {people:,} people and their relatives")
     # A shard's share is not known yet; a full disk then stops it as it writes.
     needed = 0 if options.shard else variants * people / 4

@@ -168,7 +168,8 @@ def test_noisy_weights_have_the_accuracy_asked_for(simulate, ld):
 def test_plink_reads_the_fileset_and_both_it_and_score_find_the_truth(simulate, peer, tmp_path):
     result = simulate(samples=201, variants=120, score_r2=0.5)
     prefix, weights = tmp_path / "sim", result.files["true_weights.tsv"]
-    peer("plink2", "--bfile", prefix, "--score", weights, 1, 4, 7, "header", "cols=scoresums", "--out", prefix)  # fmt: skip
+    columns = (1, 4, 7, "header", "cols=scoresums")
+    peer("plink2", "--bfile", prefix, "--score", weights, *columns, "--out", prefix)
     theirs = pd.read_csv(f"{prefix}.sscore", sep="\t").SCORE1_SUM
     ours = famrisk_cli.score(bfile=prefix, weights=weights, out=tmp_path / "scored")
     for sums in (theirs, ours.table("scores").effect):
@@ -200,7 +201,15 @@ def test_regions_are_rare_and_inherited_whole_and_unmeasured_ones_are_absent(sim
 
 
 def test_a_linked_block_passes_to_a_child_in_one_piece(simulate):
-    result = simulate(design="nuclear", samples=2000, variants=200, chromosomes=1, ld=0.5, ld_block=100, min_maf=0.3)  # fmt: skip
+    result = simulate(
+        design="nuclear",
+        samples=2000,
+        variants=200,
+        chromosomes=1,
+        ld=0.5,
+        ld_block=100,
+        min_maf=0.3,
+    )
     calls, pedigree = calls_of(result), result.table("pedigree")
     children = pedigree.query("genotyped == 1 and father_id != '0'").groupby("FID").IID
     pairs = pd.DataFrame([list(ids)[:2] for _, ids in children if len(ids) > 1])

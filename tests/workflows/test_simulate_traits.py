@@ -38,7 +38,15 @@ def both_affected(first, second, correlation):
 
 @pytest.mark.parametrize("ld", [0, 0.9])
 def test_each_part_has_its_share_of_the_variance(simulate, ld):
-    result = simulate(samples=20_000, ld=ld, h2=0.6, h2_snp=0.2, shared_env=0.1, covariate_variance=0.15, siblings=0)  # fmt: skip
+    result = simulate(
+        samples=20_000,
+        ld=ld,
+        h2=0.6,
+        h2_snp=0.2,
+        shared_env=0.1,
+        covariate_variance=0.15,
+        siblings=0,
+    )
     truth, covariates = result.table("truth"), result.table("covar")
     parts = truth[["liability", "genetic", "genetic_measured", "shared_env"]]
     assert list(parts.var()) == pytest.approx([1, 0.6, 0.2, 0.1], rel=0.035)
@@ -132,7 +140,9 @@ def test_onset_and_death_follow_the_tables_and_censoring_hides_the_rest(simulate
     incidence, mortality = tmp_path / "incidence.csv", tmp_path / "mortality.csv"
     incidence.write_text("sex,age,incidence\n1,0,0.002\n1,50,0.01\n2,0,0\n2,50,0.02\n")
     mortality.write_text("age,mortality\n0,0.01\n50,0.05\n")
-    result = simulate(samples=20_000, incidence=incidence, mortality=mortality, min_age=50, siblings=0)  # fmt: skip
+    result = simulate(
+        samples=20_000, incidence=incidence, mortality=mortality, min_age=50, siblings=0
+    )
     truth, seen, sex = result.table("truth"), result.table("pheno"), result.table("covar").sex
     for code, age, hazard in ((1, 30, 0.06), (1, 70, 0.3), (2, 49, 0), (2, 80, 0.6)):
         by_then = (truth.true_onset_age[sex == code] <= age).mean()
