@@ -4,6 +4,7 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.coding import allele_counts
+from famrisk_cli.genotypes.dosages import DosageBlock
 from famrisk_cli.genotypes.packed import PackedBlock
 from famrisk_cli.genotypes.panels import aligned_zeros, round_up
 from famrisk_cli.genotypes.source import Block
@@ -16,6 +17,14 @@ ROWS_PER_PIECE = 32
 def centred_coding(mean: Floats) -> Floats:
     """Copies less `mean`, and 0 for a missing call."""
     return allele_counts(mean) - mean[:, None]
+
+
+def centred_dosages(block: Block, mean: Floats) -> Floats:
+    """Variants x people in the precision of `mean`, as `centred_coding` gives them."""
+    assert isinstance(block, DosageBlock)
+    dense = block.dosages - mean[:, None]
+    np.copyto(dense, 0, where=np.isnan(dense))
+    return dense
 
 
 def _packed_gram(block: PackedBlock, mean: Floats) -> Floats:
@@ -38,7 +47,8 @@ def _packed_gram(block: PackedBlock, mean: Floats) -> Floats:
 
 def centred_gram(block: Block, mean: Floats) -> Floats:
     """X'X in double precision, where X is copies less `mean`, with missing calls at 0."""
+    mean = np.ascontiguousarray(mean, np.float64)
     if isinstance(block, PackedBlock):
-        return _packed_gram(block, np.ascontiguousarray(mean, np.float64))
-    dense = block.dense(centred_coding(mean))
+        return _packed_gram(block, mean)
+    dense = centred_dosages(block, mean)
     return dense @ dense.T

@@ -22,8 +22,9 @@ Table = Mapping[str, np.ndarray]
 class Trait:
     """One outcome, on the people of the training matrix; NaN for those outside `people`.
 
-    `target` is what is fitted: the outcome's values, or each person's expected liability.
-    `moments` are those of `people`, and `usable` marks the variants that pass QC among them.
+    `target` is what is fitted: the outcome's values, or each person's expected liability under
+    the family model that `liability` describes. `moments` are those of `people`, and `usable`
+    marks the variants that pass QC among them.
     """
 
     outcome: Outcome
@@ -31,10 +32,11 @@ class Trait:
     people: Integers
     moments: Moments
     usable: Flags
+    liability: Mapping[str, Any] | None = None
 
     @property
     def fits_status(self) -> bool:
-        return self.outcome.binary and self.target is self.outcome.values
+        return self.outcome.binary and self.liability is None
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,15 +34,14 @@ class Calibration:
     landmarks: Floats
 
     @staticmethod
-    def from_document(entry: Mapping[str, Any]) -> "Calibration":
+    def from_document(entry: Mapping[str, Any], terms: int) -> "Calibration":
+        intercept, slope = float(entry["intercept"]), float(entry["slope"])
         effects, landmarks = (np.array(entry[key], float) for key in ("effects", "landmarks"))
-        return Calibration(
-            bool(entry["binary"]),
-            float(entry["intercept"]),
-            effects,
-            float(entry["slope"]),
-            landmarks,
-        )
+        if effects.shape != (terms,) or landmarks.ndim != 1 or not len(landmarks):
+            raise ValueError("a calibration needs landmarks, and an effect for each covariate")
+        if not np.isfinite([intercept, slope, *effects, *landmarks]).all():
+            raise ValueError("a calibration's numbers must be finite")
+        return Calibration(bool(entry["binary"]), intercept, effects, slope, landmarks)
 
     def predict(self, sums: Floats, covariates: Floats) -> tuple[Floats, Floats]:
         """Each person's risk or prediction, and its percentile."""
@@ -50,7 +49,8 @@ class Calibration:
         ranks = 100 * (np.arange(len(self.landmarks)) + 0.5) / len(self.landmarks)
         landmarks, group = np.unique(self.landmarks, return_inverse=True)
         middle_ranks = np.bincount(group, ranks) / np.bincount(group)
-        percentiles = np.interp(predictor, landmarks, middle_ranks) + 0 * predictor
+        percentiles = np.interp(predictor, landmarks, middle_ranks)
+        percentiles[np.isnan(predictor)] = np.nan
         return expit(predictor) if self.binary else predictor, percentiles
 
 

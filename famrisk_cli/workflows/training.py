@@ -1,15 +1,15 @@
 """From the options of `train` to each trait's people and variants, and on to the outputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
-from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.traits import Covariates, Outcome
 from famrisk_cli.data.variants import MITOCHONDRIAL, X, Y
-from famrisk_cli.errors import InputError
+from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard, State
@@ -23,6 +23,9 @@ from famrisk_cli.workflows.cohort import load_covariates, load_outcomes
 from famrisk_cli.workflows.genotype_input import open_genotypes
 from famrisk_cli.workflows.run import Run
 from famrisk_cli.workflows.training_outputs import write_scores
+
+# The values to fit, and the family model behind them if there is one.
+Target = tuple[Floats, Mapping[str, Any] | None]
 
 # Both papers drop variants rarer than this.
 LEAST_FREQUENCY = 0.001
@@ -76,16 +79,18 @@ def _eligible(outcomes: Sequence[Outcome], covariates: Covariates) -> Flags:
 
 
 def _targets(
-    options: TrainOptions, run: Run, samples: Samples, outcomes: Sequence[Outcome]
-) -> tuple[list[Floats], Integers]:
+    options: TrainOptions, run: Run, matrix: GenotypeMatrix, outcomes: Sequence[Outcome]
+) -> tuple[list[Target], Integers]:
     """What is fitted for each outcome, and the families that a split must keep whole."""
     if options.fh is None and options.pedigree is None:
-        return [outcome.values for outcome in outcomes], samples.families()
+        if options.incidence or options.family_h2 is not None or options.family_env is not None:
+            raise UsageError("--incidence, --family-h2 and --family-env need --fh or --pedigree.")
+        return [(outcome.values, None) for outcome in outcomes], matrix.samples.families()
     from famrisk_cli.workflows.family_liability import family_liability
 
-    genotyped = open_genotypes(replace(options, keep=None, remove=None)).samples
-    found = [family_liability(run, options, samples, each, genotyped) for each in outcomes]
-    return [each.outcome.values for each in found], found[0].families
+    genotyped = matrix.parts[0].source.samples
+    found = [family_liability(run, options, matrix.samples, each, genotyped) for each in outcomes]
+    return [(each.outcome.values, each.summary) for each in found], found[0].families
 
 
 def _variant_qc(
@@ -118,18 +123,18 @@ def _traits(
     options: TrainOptions,
     matrix: GenotypeMatrix,
     outcomes: Sequence[Outcome],
-    targets: Sequence[Floats],
+    targets: Sequence[Target],
     missing: float,
 ) -> list[Trait]:
     """Traits with the same people share one round of QC."""
     checked: dict[bytes, tuple[Moments, Flags]] = {}
     traits = []
-    for outcome, target in zip(outcomes, targets, strict=True):
+    for outcome, (target, liability) in zip(outcomes, targets, strict=True):
         outcome.values[np.isnan(target)] = np.nan
         people = np.flatnonzero(~np.isnan(target))
         if people.tobytes() not in checked:
             checked[people.tobytes()] = _variant_qc(options, matrix, people, missing)
-        traits.append(Trait(outcome, target, people, *checked[people.tobytes()]))
+        traits.append(Trait(outcome, target, people, *checked[people.tobytes()], liability))
     return traits
 
 
@@ -150,7 +155,7 @@ def load_training(options: TrainOptions, run: Run, call_rate: float = 0.9) -> Tr
     outcomes = [outcome.take(people) for outcome in outcomes]
     for outcome in outcomes:
         _require_enough(outcome, covariates)
-    targets, families = _targets(options, run, matrix.samples, outcomes)
+    targets, families = _targets(options, run, matrix, outcomes)
     traits = _traits(options, matrix, outcomes, targets, missing)
     kept = np.any([trait.usable for trait in traits], axis=0)
     narrowed = tuple(_narrowed(trait, kept) for trait in traits)

@@ -10,6 +10,8 @@ import numpy as np
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.variants import Variants
 from famrisk_cli.errors import ConvergenceError
+from famrisk_cli.formats.delimited import plain_name
+from famrisk_cli.formats.weights import ANNOTATION, PER_GENOTYPE, RATIOS, SOLE_WEIGHTS, SPELLINGS
 from famrisk_cli.messages import note, show_table, warn
 from famrisk_cli.methods.training import Table, TrainedScore, Training, Trait
 from famrisk_cli.methods.training_calibration import calibrate, held_out_accuracy
@@ -19,12 +21,18 @@ from famrisk_cli.workflows.overlap import write_training_ids
 from famrisk_cli.workflows.run import Run
 
 MODEL_KIND = "polygenic_score"
-LEADING_COLUMNS = ("variant_id", "chrom", "pos", "effect_allele", "other_allele", "effect_freq")
+RESERVED = {
+    plain_name(name)
+    for names in (*SPELLINGS.values(), SOLE_WEIGHTS, PER_GENOTYPE, RATIOS)
+    for name in names
+}
 
 
 def score_column(trait: str) -> str:
-    """A score is named after its trait, unless the weights table has such a column already."""
-    return f"{trait}_score" if trait.lower() in LEADING_COLUMNS else trait
+    """The trait's name, unless a reader of weights would take it for something else, as `af`."""
+    plain = plain_name(trait)
+    is_taken = plain in RESERVED or plain.isdecimal() or ANNOTATION.fullmatch(plain)
+    return f"score_{trait}" if is_taken else trait
 
 
 def file_digest(path: Path) -> str:
@@ -72,7 +80,7 @@ def _entry(
         "name": outcome.name,
         "column": score_column(outcome.name),
         "binary": outcome.binary,
-        "trained_on": "outcome" if trait.target is outcome.values else "family_liability",
+        "family_liability": trait.liability,
         "people": len(trait.people),
         "cases": int(np.nansum(outcome.values)) if outcome.binary else None,
         "variants": int(np.count_nonzero(score.weights)),

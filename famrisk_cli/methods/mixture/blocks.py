@@ -1,18 +1,22 @@
-"""The blocks of variants that a sweep visits."""
+"""The blocks of variants that a sweep visits, and their products."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.dosages import DosageBlock
+from famrisk_cli.genotypes.gram import centred_coding, centred_dosages, centred_gram
 from famrisk_cli.genotypes.matrix import COUNTS_WITH_GAPS, GenotypeMatrix
 from famrisk_cli.genotypes.packed import PackedBlock
+from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 
 
 def block_size(people: int) -> int:
-    """Large blocks spread the cost of a Python call; in a large cohort their Gram costs more."""
-    return 256 if people < 100_000 else 128
+    """Large blocks spread the cost of a Python call. In a small cohort the updates within a block
+    outweigh that, and in a large one its Gram matrix does."""
+    return 256 if 8_000 <= people < 100_000 else 128
 
 
 def _joined(blocks: Sequence[Block]) -> Block:
@@ -38,3 +42,36 @@ def even_blocks(matrix: GenotypeMatrix) -> Iterator[tuple[slice, Block]]:
             else:
                 yield slice(start, stop), _joined([*pieces, piece]) if pieces else piece
                 pieces = []
+
+
+class CentredBlock:
+    """A block as X: copies less `mean`, with missing calls at 0, in single precision.
+
+    Dosages are decoded once, for all the products of a visit.
+    """
+
+    def __init__(self, variants: slice, block: Block, mean: Floats) -> None:
+        self.variants, self._block, self._mean = variants, block, mean
+        self._coding = centred_coding(mean).astype(np.float32)
+        is_packed = isinstance(block, PackedBlock)
+        self._dense = None if is_packed else centred_dosages(block, mean.astype(np.float32))
+
+    def gram(self) -> Floats:
+        return centred_gram(self._block, self._mean)
+
+    def products(self, residuals: Panels) -> Floats:
+        """X'R."""
+        if self._dense is None:
+            return (self._coding[:, None, :] @ self._block.code_sums(residuals))[:, 0]
+        by_panel = self._dense @ residuals.data[:, : residuals.people]
+        return np.hstack(list(by_panel))[:, : residuals.columns]
+
+    def add(self, effects: Floats, sums: Panels) -> None:
+        """sums += X W."""
+        if not effects.any():
+            return
+        if self._dense is None:
+            self._block.add_products(self._coding[:, :, None] * effects[:, None, :], sums)
+            return
+        weights = Panels.of(effects.astype(np.float32)).data[:, : len(effects)]
+        sums.data[:, : sums.people] += self._dense.T @ weights

@@ -39,19 +39,24 @@ def _working_memory(matrix: GenotypeMatrix, problems: list[Problem], columns: in
     """Bytes for the effects and residuals of a round, and for one block on its way through."""
     people, variants = matrix.shape
     fits, columns = sum(len(problem.folds) for problem in problems), max(columns, SURVIVORS)
-    block = block_size(people) * people * (48 if matrix.has_dosages else 1.5)
+    block = block_size(people) * people * (24 if matrix.has_dosages else 1.5)
     per_fit = 4 * variants * (columns + 2 * SURVIVORS) + 6 * people * columns
     return fits * per_fit + 12 * people * columns + block + 16 * MEGABYTE
 
 
-def _make_room(matrix: GenotypeMatrix, working: float, allowance: Allowance) -> GenotypeMatrix:
-    """Hold the genotypes if they fit, and give Gram blocks a share of what is left."""
+def _make_room(
+    matrix: GenotypeMatrix, problems: list[Problem], columns: int, allowance: Allowance
+) -> GenotypeMatrix:
+    """Gram blocks save more time per byte than held genotypes do, so they come first."""
+    people, variants = matrix.shape
+    working = _working_memory(matrix, problems, columns)
     streaming = working + 3 * min(matrix.chunk_bytes, matrix.nbytes)
     require_memory(streaming, "Training the mixture")
-    wanted = 150 * MEGABYTE + matrix.nbytes / 5
-    matrix = hold_if_it_fits(matrix, working + min(wanted, 3 * matrix.shape[1] * 1024))
+    designs = len({fold.fitted for problem in problems for fold in problem.folds})
+    per_variant = 4 * block_size(people) + 8 * problems[0].everyone.basis.shape[1]
+    wanted = min(designs * variants * per_variant, 150 * MEGABYTE + matrix.nbytes / 5)
     allowance.left = min(wanted, spare_memory() - streaming)
-    return matrix
+    return hold_if_it_fits(matrix, working + wanted)
 
 
 def _average(chosen: dict[Candidate, float]) -> Floats:
@@ -136,8 +141,8 @@ def fit_mixture(
 ) -> list[TrainedScore]:
     allowance = Allowance(0)
     problems = pose_problems(training, settings.folds, settings.seed, allowance)
-    working = _working_memory(training.matrix, problems, len(settings.grid.first_round(0.5)))
-    matrix = _make_room(training.matrix, working, allowance)
+    columns = len(settings.grid.first_round(0.5))
+    matrix = _make_room(training.matrix, problems, columns, allowance)
     with progress("Heritability", None):
         estimates = checkpoint.once(
             "Heritability", lambda: {"h2": estimate_heritability(matrix, problems, settings.seed)}

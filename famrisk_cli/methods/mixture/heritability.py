@@ -13,8 +13,7 @@ from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.panels import Panels
-from famrisk_cli.genotypes.source import Block
-from famrisk_cli.methods.mixture.blocks import even_blocks
+from famrisk_cli.methods.mixture.blocks import CentredBlock, even_blocks
 from famrisk_cli.methods.mixture.problem import Problem
 
 # With the outcome they fill one panel.
@@ -36,10 +35,9 @@ class _Products:
         self._precisions = 1 / np.where(problem.variances > 0, problem.variances, np.inf)
         self._trace = float(people * np.count_nonzero(problem.variances))
 
-    def add(self, variants: slice, own: Block, loadings: Floats) -> None:
-        precisions = self._precisions[variants]
-        products = self.design.products(variants, own, self._panels)
-        self.design.add(variants, own, products * precisions[:, None], self._sums)
+    def add(self, own: CentredBlock, loadings: Floats) -> None:
+        precisions = self._precisions[own.variants]
+        own.add(own.products(self._panels) * precisions[:, None], self._sums)
         self._trace -= precisions @ (loadings**2).sum(axis=1)
 
     def estimate(self) -> tuple[float, float]:
@@ -55,11 +53,11 @@ def estimate_heritability(matrix: GenotypeMatrix, problems: Sequence[Problem], s
     sums = [_Products(problem, matrix.samples, seed) for problem in problems]
     for variants, block in even_blocks(matrix):
         for design in dict.fromkeys(each.design for each in sums):
-            own = design.own(block)
+            own = design.own(variants, block)
             # Without covariates, centring has already done the projection.
             has_covariates = design.basis.shape[1] > 1
-            loadings = design.loadings(variants, own) if has_covariates else np.zeros((len(own), 1))
+            loadings = design.loadings(own) if has_covariates else np.zeros((len(block), 1))
             for each in sums:
                 if each.design is design:
-                    each.add(variants, own, loadings)
+                    each.add(own, loadings)
     return np.array([each.estimate() for each in sums])

@@ -12,12 +12,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
-from famrisk_cli.genotypes.gram import centred_coding, centred_gram
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
-from famrisk_cli.methods.mixture.blocks import even_blocks
+from famrisk_cli.methods.mixture.blocks import CentredBlock, even_blocks
 from famrisk_cli.resources import budget, parallel_map
 from famrisk_cli.stats.basis import covariate_basis
 
@@ -61,40 +60,29 @@ class Design:
     def _basis_panels(self) -> Panels:
         return Panels.of(self.basis.astype(np.float32))
 
-    def own(self, block: Block) -> Block:
+    def own(self, variants: slice, block: Block) -> CentredBlock:
         """This design's people, from a block of the whole matrix."""
-        return block.select(self._selection) if self._selection else block
+        selected = block.select(self._selection) if self._selection else block
+        return CentredBlock(variants, selected, self.mean[variants])
 
     def project(self, values: Floats) -> Floats:
         return values - self.basis @ (self.basis.T @ values)
 
-    def coding(self, variants: slice) -> Floats:
-        return centred_coding(self.mean[variants]).astype(np.float32)
+    def loadings(self, own: CentredBlock) -> Floats:
+        return own.products(self._basis_panels).astype(np.float64)
 
-    def products(self, variants: slice, own: Block, residuals: Panels) -> Floats:
-        """X'R, unprojected."""
-        return (self.coding(variants)[:, None, :] @ own.code_sums(residuals))[:, 0]
-
-    def add(self, variants: slice, own: Block, effects: Floats, sums: Panels) -> None:
-        """sums += X W, unprojected."""
-        if effects.any():
-            own.add_products(self.coding(variants)[:, :, None] * effects[:, None, :], sums)
-
-    def loadings(self, variants: slice, own: Block) -> Floats:
-        return self.products(variants, own, self._basis_panels).astype(np.float64)
-
-    def gram(self, variants: slice, own: Block) -> tuple[Floats, Floats]:
+    def gram(self, own: CentredBlock) -> tuple[Floats, Floats]:
         """The block's projected Gram matrix, and its loadings."""
-        if variants.start in self._grams:
-            return self._grams[variants.start]
-        loadings, gram = self.loadings(variants, own), centred_gram(own, self.mean[variants])
+        if own.variants.start in self._grams:
+            return self._grams[own.variants.start]
+        loadings, gram = self.loadings(own), own.gram()
         before = gram.diagonal().copy()
         gram -= loadings @ loadings.T
         spent = gram.diagonal() <= LEAST_OWN_VARIANCE * np.maximum(before, 1e-3)
         gram[spent] = gram[:, spent] = 0
         found = gram.astype(np.float32), loadings
         if self._allowance.take(found[0].nbytes + loadings.nbytes):
-            self._grams[variants.start] = found
+            self._grams[own.variants.start] = found
         return found
 
     def forget_grams(self) -> None:
@@ -119,15 +107,14 @@ class Fit:
     sizes: Floats
     resting: Flags
 
-    def update(self, number: int, variants: slice, own: Block, *gram_block: Floats) -> None:
-        gram, loadings = gram_block
-        gradient = self.design.products(variants, own, self.residuals) - loadings @ self.explained
+    def update(self, number: int, own: CentredBlock, gram: Floats, loadings: Floats) -> None:
+        gradient = own.products(self.residuals) - loadings @ self.explained
         gradient[gram.diagonal() == 0] = 0
-        effects = self.effects[variants]
+        effects = self.effects[own.variants]
         before = effects.copy()
-        self.moved[number] = self.rule(variants, gram, gradient, effects)
+        self.moved[number] = self.rule(own.variants, gram, gradient, effects)
         self.sizes[number] = gram.diagonal() @ effects**2
-        self.design.add(variants, own, before - effects, self.residuals)
+        own.add(before - effects, self.residuals)
         self.explained += loadings.T @ (before - effects)
 
 
@@ -145,8 +132,8 @@ def sweep(matrix: GenotypeMatrix, fits: Sequence[Fit]) -> None:
         awake = [fit for fit in fits if not fit.resting[number]]
         actions = []
         for design in dict.fromkeys(fit.design for fit in awake):
-            own = design.own(block)
-            shared = (number, variants, own, *design.gram(variants, own))
+            own = design.own(variants, block)
+            shared = (number, own, *design.gram(own))
             actions += [partial(fit.update, *shared) for fit in awake if fit.design is design]
         run_together(actions)
 
@@ -156,11 +143,8 @@ def multiply_each(matrix: GenotypeMatrix, pairs: Sequence[tuple[Design, Floats]]
     sums = [Panels.zeros(len(design.people), each.shape[1], np.float32) for design, each in pairs]
     needed = [(*pair, into) for pair, into in zip(pairs, sums, strict=True) if pair[1].any()]
     for variants, block in even_blocks(matrix) if needed else ():
-        owns = {design: design.own(block) for design in {each[0] for each in needed}}
+        owns = {design: design.own(variants, block) for design in {each[0] for each in needed}}
         run_together(
-            [
-                partial(design.add, variants, owns[design], effects[variants], into)
-                for design, effects, into in needed
-            ]
+            [partial(owns[design].add, effects[variants], into) for design, effects, into in needed]
         )
     return [each.matrix() for each in sums]

@@ -1,5 +1,6 @@
 """Choosing priors on held-out people, in rounds that spend sweeps only near the best so far."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,10 @@ from famrisk_cli.methods.mixture.problem import Problem
 from famrisk_cli.methods.mixture.solver import Effort, Solution, Task, solve
 from famrisk_cli.methods.mixture.sweeps import multiply_each
 
-ROUND = Effort(tolerance=3e-3, sweeps=3)
+# Priors are ranked long before they converge. These are the sweeps of the first round, from zero,
+# and of each later one, from the best fits so far. Past LARGE calls a sweep takes many seconds.
+TOLERANCE = 3e-3
+SWEEPS, SWEEPS_IF_LARGE, LARGE = (3, 3), (2, 1), 5e9
 MOST_NEIGHBOUR_ROUNDS = 3
 # The search goes on while a round raises the best R² by this share of it.
 WORTHWHILE_GAIN = 0.02
@@ -137,8 +141,10 @@ def _run_round(
 
 def tune(matrix: GenotypeMatrix, searches: Sequence[Search], checkpoint: Checkpoint) -> None:
     """Run every search's rounds; the traits share the passes of each."""
+    first, later = SWEEPS_IF_LARGE if math.prod(matrix.shape) > LARGE else SWEEPS
     rounds = [Search.first_round, Search.frequency_round, Search.neighbour_round]
     rounds += [Search.further_round] * (MOST_NEIGHBOUR_ROUNDS - 1)
     for number, propose in enumerate(rounds, 1):
         if proposed := {search: found for search in searches if (found := propose(search))}:
-            _run_round(matrix, proposed, ROUND, checkpoint, f"Tuning round {number}")
+            effort = Effort(TOLERANCE, first if number == 1 else later)
+            _run_round(matrix, proposed, effort, checkpoint, f"Tuning round {number}")
