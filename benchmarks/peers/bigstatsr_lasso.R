@@ -1,0 +1,22 @@
+# Usage: bigstatsr_lasso.R FOLDER TRAIT CORES WEIGHTS
+# Fits bigstatsr's penalised regression with five folds and its defaults to FOLDER/train.bed.
+# Writes a weight per copy of the .bim's first allele, and prints the seconds of the fit alone.
+suppressPackageStartupMessages(library(bigsnpr))
+arguments <- commandArgs(trailingOnly = TRUE)
+folder <- arguments[1]
+cores <- as.integer(arguments[3])
+options(bigstatsr.check.parallel.blas = FALSE)
+set.seed(1)
+
+converted <- snp_attach(snp_readBed(file.path(folder, "train.bed"), tempfile()))
+calls <- snp_fastImputeSimple(converted$genotypes, "mean2")
+people <- read.delim(file.path(folder, "pheno.tsv"))
+outcome <- people[match(converted$fam$sample.ID, people$IID), arguments[2]]
+regression <- if (all(outcome %in% 0:1)) big_spLogReg else big_spLinReg
+
+seconds <- system.time(fit <- regression(calls, outcome, K = 5, ncores = cores))[["elapsed"]]
+weights <- numeric(ncol(calls))
+weights[attr(fit, "ind.col")] <- summary(fit, best.only = TRUE)$beta[[1]]
+writeLines(format(weights, digits = 12), arguments[4])
+print(summary(fit))
+cat("Seconds of fitting:", seconds, "\n")

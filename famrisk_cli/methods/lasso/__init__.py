@@ -1,0 +1,1 @@
+"""LASSO and elastic-net scores; docs/methods/lasso.md has the formulas."""

@@ -1,0 +1,185 @@
+"""One training set's regression, and its exact solution over all variants.
+
+The solver sees only a working set. One pass then gives every other variant's slope, and with them
+the duality gap of the whole problem. If that is too wide, the steepest variants join the set.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.methods.lasso.losses import LinearLoss, LogisticLoss, Loss
+from famrisk_cli.methods.lasso.passes import Passes, Record, solving_bytes
+from famrisk_cli.methods.lasso.solver import Penalty, WorkingSet, solve
+from famrisk_cli.methods.lasso.store import Store
+from famrisk_cli.resources import require_memory
+
+# Below this gap, single precision is too coarse.
+SINGLE_PRECISION_GAP = 1e-5
+# Until the working set has settled, there is no point in a narrower gap than the first of these.
+ROUGH_GAP, SETTLED_GAP = 5e-3, 5e-2
+# A variant joins the working set when its slope reaches this share of its penalty.
+NEAR = 0.9
+FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT = 2000, 4
+
+Penalties = Callable[[Integers], Penalty]
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """Lanes x rows of effects per standard deviation. Every other variant's is 0."""
+
+    rows: Integers
+    values: Floats
+
+    @staticmethod
+    def none() -> "Effects":
+        return Effects(np.empty(0, np.int64), np.empty((1, 0)))
+
+    @property
+    def support(self) -> Integers:
+        return self.rows[self.values.any(axis=0)]
+
+    def on(self, rows: Integers) -> "Effects":
+        _, mine, theirs = np.intersect1d(self.rows, rows, assume_unique=True, return_indices=True)
+        values = np.zeros((len(self.values), len(rows)))
+        values[:, theirs] = self.values[:, mine]
+        return Effects(rows, values)
+
+    def repeated(self, lanes: int) -> "Effects":
+        return Effects(self.rows, np.repeat(self.values, lanes, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The people of `training` are fitted with the `allowed` variants; `validation` is held out.
+
+    `coding` standardises the variants, whose mean number of copies is `mean`.
+    """
+
+    outcome: Floats
+    covariates: Floats
+    training: Flags
+    validation: Flags
+    logistic: bool
+    coding: Floats
+    mean: Floats
+    allowed: Flags
+    l1_ratio: float
+    tolerance: float
+    most_iterations: int
+
+    def loss(self) -> Loss:
+        """A new one each time, so that a resumed fit takes the same steps."""
+        kind = LogisticLoss if self.logistic else LinearLoss
+        return kind(self.outcome, self.covariates, self.training, self.coding.dtype)
+
+    def elastic_net(self, penalties: Floats) -> Penalties:
+        """A lane for each of `penalties`."""
+
+        def at(rows: Integers) -> Penalty:
+            whole = np.repeat(penalties[:, None], len(rows), axis=1)
+            return Penalty(whole * self.l1_ratio, whole * (1 - self.l1_ratio))
+
+        return at
+
+    def slopes(self, store: Store, effects: Effects) -> Passes[Floats]:
+        """The size of every allowed variant's slope at one lane of effects."""
+        rows = effects.rows
+        residuals = self.loss().fit(store.scores(rows, self.coding[rows], effects.values)).residuals
+        slopes = yield self.coding, residuals
+        return abs(slopes[0]) * self.allowed
+
+
+def precision(tolerance: float, unit: float) -> type[np.floating]:
+    """Single where it is fine enough, and has the range to square an outcome of this size."""
+    return np.float32 if tolerance >= SINGLE_PRECISION_GAP and 1e-10 < unit < 1e10 else np.float64
+
+
+def most_newcomers(effects: Effects) -> int:
+    return max(FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT * len(effects.support))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A row for each lane. `gaps` are shares of the null loss; `slopes` are the last lane's."""
+
+    effects: Effects
+    scores: Floats
+    gaps: Floats
+    slopes: Floats
+
+
+def _widened(effects: Effects, kept: Integers, steepness: Floats) -> Effects:
+    """The effects on the `kept` variants and on the steepest others."""
+    near = np.setdiff1d(np.flatnonzero(steepness > NEAR), kept, assume_unique=True)
+    steepest = near[np.argsort(-steepness[near], kind="stable")[: most_newcomers(effects)]]
+    return effects.on(np.union1d(kept, steepest))
+
+
+def _round(
+    store: Store,
+    problem: Problem,
+    penalties: Penalties,
+    start: Effects,
+    target: float,
+    checked: int,
+) -> Passes[tuple[Fit, Floats, bool]]:
+    """Solve on the rows of `start`. Also gives each variant's steepness, and whether it converged."""
+    rows, loss = start.rows, problem.loss()
+    needed = solving_bytes(store.people, problem.covariates.shape[1], len(rows))
+    require_memory(needed, f"A working set of {len(rows):,} variants")
+    working = WorkingSet(store.holding(rows, needed), rows, problem.coding, problem.mean)
+    solution = solve(working, loss, penalties(rows), start.values, target, problem.most_iterations)
+    null, fitted = loss.null, solution.fitted
+    del working, loss
+    slopes = yield problem.coding, fitted.residuals[-checked:]
+    slopes = abs(slopes) * problem.allowed
+    steepness = slopes / penalties(np.arange(slopes.shape[1])).l1[-checked:]
+    outside = np.delete(steepness, rows, axis=1).max(axis=1, initial=0)
+    outside = np.pad(outside, (len(start.values) - checked, 0))
+    gaps = penalties(rows).gap(solution.effects, solution.slopes, fitted.misfit, outside)
+    fit = Fit(
+        Effects(rows, solution.effects), fitted.scores, np.maximum(gaps / null, 0), slopes[-1]
+    )
+    return fit, steepness.max(axis=0), solution.converged
+
+
+def fit_exactly(
+    store: Store,
+    problem: Problem,
+    penalties: Penalties,
+    start: Effects,
+    slopes: Floats,
+    record: Record,
+    *,
+    check_all: bool = True,
+) -> Passes[Fit]:
+    """Solve each lane over all variants, from one lane of effects and its `slopes`.
+
+    Without `check_all` only the last lane's gap covers the variants outside the working set.
+    """
+    lanes = len(penalties(start.rows).l1)
+    if "round" not in record:
+        steepness = slopes / penalties(np.arange(len(slopes))).l1.min(axis=0)
+        trial = _widened(start.repeated(lanes), start.support, steepness)
+        record.update(round=0, settled=False, trial_rows=trial.rows, trial_values=trial.values)
+    while True:
+        trial = Effects(record["trial_rows"], record["trial_values"])
+        target = max(problem.tolerance / 2, 0 if record["settled"] else ROUGH_GAP)
+        fit, steepness, converged = yield from _round(
+            store, problem, penalties, trial, target, lanes if check_all else 1
+        )
+        if fit.gaps.max() <= problem.tolerance or not converged:
+            for key in ("round", "settled", "trial_rows", "trial_values"):
+                del record[key]
+            return fit
+        # The set is pruned once, and then only grows, so the rounds cannot cycle.
+        trial = _widened(
+            fit.effects, trial.rows if record["round"] else fit.effects.support, steepness
+        )
+        record.update(round=record["round"] + 1, settled=fit.gaps.max() < SETTLED_GAP)
+        record.update(trial_rows=trial.rows, trial_values=trial.values)
+        del fit, steepness

@@ -1,0 +1,84 @@
+"""Products with chosen variants, which are held in memory or read when they are needed.
+
+Variants are always multiplied in the same pieces, so a memory limit changes no bit of a result.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.source import Block
+from famrisk_cli.kernels.products import GROUP
+from famrisk_cli.resources import budget, parallel_map, spans, spare_memory
+
+PIECE_BYTES = 8 << 20
+# Multiplying dosages takes this many times their size.
+DOSAGE_SCRATCH = 16
+MOST_PIECE_VARIANTS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """`block` holds the variants `held`: the first of those that will be asked for."""
+
+    matrix: GenotypeMatrix
+    held: Integers | None = None
+    block: Block | None = None
+
+    @property
+    def people(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def _row_bytes(self) -> int:
+        return self.matrix.nbytes // self.matrix.shape[1]
+
+    @property
+    def _piece(self) -> int:
+        size = self._row_bytes * (DOSAGE_SCRATCH if self.matrix.has_dosages else 1)
+        return min(MOST_PIECE_VARIANTS, max(GROUP, PIECE_BYTES // size // GROUP * GROUP))
+
+    @property
+    def scratch_bytes(self) -> int:
+        """What reading takes: each thread maps a chunk, and copies a piece out of it."""
+        piece = max(PIECE_BYTES, self._piece * self._row_bytes)
+        return budget().threads * (self.matrix.chunk_bytes + 4 * piece)
+
+    def holding(self, rows: Integers, reserve: float) -> "Store":
+        """A store for only these variants, holding as many as leave `reserve` bytes spare."""
+        count = int((spare_memory() - reserve - self.scratch_bytes) // self._row_bytes)
+        if self.block is not None or count < 1 or not len(rows):
+            return self
+        return replace(self, held=rows[:count], block=self.take(rows[:count]))
+
+    def take(self, rows: Integers) -> Block:
+        if self.held is None or self.block is None or rows[-1] > self.held[-1]:
+            return self.matrix.select_variants(rows).block()
+        return self.block.take(np.searchsorted(self.held, rows))
+
+    def scores(self, rows: Integers, coding: Floats, effects: Floats) -> Floats:
+        """X B as lanes x people, for lanes x rows of effects and the rows' coding."""
+        used = np.flatnonzero(effects.any(axis=0))
+        weights = effects.T.astype(coding.dtype)
+        sums = Panels.zeros(self.people, len(effects), coding.dtype)
+        for piece in (used[span] for span in spans(len(used), self._piece)):
+            self.take(rows[piece]).add_products(coding[piece, :, None] * weights[piece, None], sums)
+        return np.ascontiguousarray(sums.matrix().T)
+
+    def slopes(self, rows: Integers, codings: list[Floats], residuals: Panels) -> Floats:
+        """X'R as lanes x rows. Each coding of the rows serves an equal share of the lanes."""
+        slopes = np.empty((residuals.columns, len(rows)), residuals.data.dtype)
+        share = residuals.columns // len(codings)
+
+        def fill(piece: slice) -> None:
+            sums = self.take(rows[piece]).code_sums(residuals)
+            for coding, lanes in zip(codings, spans(len(slopes), share), strict=True):
+                products = coding[piece, :, None] * sums[:, :, lanes]
+                by_code = products[:, 0] + products[:, 1] + products[:, 2] + products[:, 3]
+                slopes[lanes, piece] = by_code.T
+
+        parallel_map(fill, spans(len(rows), self._piece))
+        return slopes

@@ -1,0 +1,126 @@
+"""Paths: solutions at falling penalties, each batch of them started from the one before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.methods.lasso.passes import LANES, Passes, Record
+from famrisk_cli.methods.lasso.problem import Effects, Fit, Problem, fit_exactly, most_newcomers
+from famrisk_cli.methods.lasso.store import Store
+from famrisk_cli.stats.metrics import auc
+
+# The tuning grid is `unit * GRID_RATIO**step`, so that all the folds of a trait share it.
+GRID_RATIO = 0.88
+GRID_STEPS = 100
+# Tuning ends when this many steps have raised the held-out correlation by less than this share,
+PATIENCE, LEAST_GAIN = 2, 0.002
+# provided that the best one is this many standard errors, or the model is large enough to tell.
+CLEAR_SIGNAL, TELLING_SHARE = 5, 0.1
+LARGEST_SHARE = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """A view of a walk's record, which has a value per step under each column's name."""
+
+    record: Record
+
+    def __len__(self) -> int:
+        return len(self["penalty"])
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self.record.get(column, np.empty(0))
+
+    def effects(self, step: int) -> Effects:
+        ends = np.cumsum(self["variants"])
+        span = slice(ends[step] - self["variants"][step], ends[step])
+        return Effects(self["rows"][span], self["values"][None, span])
+
+    def nearest(self, penalty: float) -> Effects:
+        return self.effects(int(np.argmin(abs(np.log(self["penalty"] / penalty)))))
+
+    def extend(self, **columns: np.ndarray) -> None:
+        for name, values in columns.items():
+            known = name in self.record
+            self.record[name] = np.concatenate([self[name], values]) if known else values
+
+
+def correlations(scores: Floats, outcome: Floats) -> Floats:
+    """Of each lane with the outcome; 0 where either is constant."""
+    scores, outcome = scores - scores.mean(axis=1, keepdims=True), outcome - outcome.mean()
+    sizes = np.linalg.norm(scores.astype(np.float64), axis=1) * np.linalg.norm(outcome)
+    return scores @ outcome / np.where(sizes > 0, sizes, np.inf)
+
+
+def _add_steps(
+    path: Path, problem: Problem, status: Floats | None, fit: Fit, penalties: Floats
+) -> None:
+    lanes, places = np.nonzero(fit.effects.values)
+    path.extend(
+        penalty=penalties,
+        variants=np.bincount(lanes, minlength=len(penalties)),
+        gap=fit.gaps,
+        rows=fit.effects.rows[places],
+        values=fit.effects.values[lanes, places],
+    )
+    path.record["slopes"] = fit.slopes.copy()
+    if (held_out := problem.validation).any():
+        loss = problem.loss()
+        scores = loss.adjusted(fit.scores)[:, held_out]
+        path.extend(correlation=correlations(scores, (problem.outcome - loss.baseline)[held_out]))
+        if status is not None:
+            path.extend(auc=np.array([auc(lane, status[held_out]) for lane in scores]))
+
+
+def walk(
+    store: Store,
+    record: Record,
+    problem: Problem,
+    grid: Callable[[float], Floats],
+    status: Floats | None = None,
+) -> Passes[None]:
+    """Solve `grid(the smallest penalty that leaves no variant)`. `status` is for held-out AUCs.
+
+    With people held out, the path ends soon after their accuracy peaks. It then serves only to
+    tune, so just the smallest penalty of each batch is checked on all variants.
+    """
+    path, tuning = Path(record), problem.validation.any()
+    if "grid" not in record:
+        slopes = yield from problem.slopes(store, Effects.none())
+        # The margin keeps rounding from letting a variant in at the top of the path.
+        top = (1 + 64 * float(np.finfo(slopes.dtype).eps)) * float(slopes.max())
+        record.update(slopes=slopes, grid=grid(max(top, 1e-30) / problem.l1_ratio))
+    while len(path) < len(record["grid"]) and not (tuning and _is_past_peak(path, problem)):
+        start = path.effects(len(path) - 1) if len(path) else Effects.none()
+        penalties = record["grid"][len(path) :][:LANES]
+        waiting = (record["slopes"] > problem.l1_ratio * penalties[:, None]).sum(axis=1)
+        penalties = penalties[: max(PATIENCE, np.count_nonzero(waiting <= most_newcomers(start)))]
+        net = problem.elastic_net(penalties)
+        fit = yield from fit_exactly(
+            store, problem, net, start, record["slopes"], record, check_all=not tuning
+        )
+        _add_steps(path, problem, status, fit, penalties)
+        del fit
+    del record["slopes"]
+
+
+def _is_past_peak(path: Path, problem: Problem) -> bool:
+    if len(path) <= PATIENCE:
+        return False
+    found, size = path["correlation"], path["variants"][-1]
+    best = found[:-PATIENCE].max()
+    people, variants = problem.training.sum(), problem.allowed.sum()
+    is_clear = best * np.sqrt(problem.validation.sum()) > CLEAR_SIGNAL
+    is_telling = size >= min(TELLING_SHARE * people, variants / 2)
+    is_flat = found[-PATIENCE:].max() <= best + LEAST_GAIN * abs(best)
+    return bool((is_flat and (is_clear or is_telling)) or size > LARGEST_SHARE * people)
+
+
+def tuning_grid(unit: float) -> Callable[[float], Floats]:
+    def below(top: float) -> Floats:
+        first = np.floor(np.log(top / unit) / np.log(GRID_RATIO))
+        return unit * GRID_RATIO ** (first + np.arange(GRID_STEPS))
+
+    return below
