@@ -1,8 +1,6 @@
 """The summary, Manhattan plot and QQ plot of single-variant tests."""
 
-import base64
 from collections.abc import Callable, Sequence
-from html import escape
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +10,8 @@ from famrisk_cli.data.arrays import Flags, Floats
 from famrisk_cli.data.traits import Outcome
 from famrisk_cli.data.variants import Variants, chromosome_name
 from famrisk_cli.methods.association import Associations
-from famrisk_cli.report.page import Page
 from famrisk_cli.report.style import BLUE, SKY, VERMILION
-from famrisk_cli.report.svg import Scatter
+from famrisk_cli.report.svg import Scatter, ScatterPage
 
 GENOME_WIDE = -np.log10(5e-8)
 STRONGEST = 10
@@ -58,7 +55,7 @@ def _genome_axis(variants: Variants) -> tuple[Floats, Flags, dict[float, str]]:
 
 def manhattan(variants: Variants, log10_p: Floats) -> Scatter:
     places, odd, labels = _genome_axis(variants)
-    plot = Scatter(960, 340, 1, 1.05 * max(GENOME_WIDE, np.nanmax(log10_p)))
+    plot = Scatter(960, 340, (0, 1), (0, 1.05 * max(GENOME_WIDE, np.nanmax(log10_p))))
     plot.guide([0, 1], [GENOME_WIDE, GENOME_WIDE])
     below = log10_p <= GENOME_WIDE
     for shown, colour in (
@@ -78,7 +75,7 @@ def quantile_plot(log10_p: Floats) -> Scatter:
     # The k-th smallest of n independent uniform p-values follows Beta(k, n + 1 - k).
     ranks = np.unique(np.geomspace(1, count, 60).round()).astype(int)
     high, low = -np.log10(betaincinv(ranks, count + 1 - ranks, [[0.025], [0.975]]))
-    plot = Scatter(420, 400, 1.03 * expected[0], 1.05 * max(high[0], observed[0]))
+    plot = Scatter(420, 400, (0, 1.03 * expected[0]), (0, 1.05 * max(high[0], observed[0])))
     plot.band(expected[ranks - 1], low, high)
     plot.guide([0, expected[0]], [0, expected[0]])
     plot.dots(expected, observed, BLUE)
@@ -106,15 +103,6 @@ def _strongest_rows(variants: Variants, found: Associations) -> list[list[str]]:
     ]
 
 
-class _ScatterPage(Page):
-    def scatter(self, name: str, caption: str, plot: Scatter) -> None:
-        """The plot joins the page, and is saved as `name`.svg."""
-        svg = plot.svg().encode()
-        self._path(f"{name}.svg").write_bytes(svg)
-        source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-        self._figure(f'<img alt="{escape(caption)}" src="{source}">', caption)
-
-
 def write_report(
     path: Callable[[str], Path],
     variants: Variants,
@@ -122,7 +110,7 @@ def write_report(
     sections: Sequence[tuple[str, str, Associations]],
 ) -> None:
     """A section is an outcome's name, the prefix of its files, and its results."""
-    page = _ScatterPage("Single-variant tests", path)
+    page = ScatterPage("Single-variant tests", path)
     caption = "Lambda GC above 1 comes from many small effects, or from ancestry and relatedness."
     page.table(SUMMARY_COLUMNS, summaries, caption)
     for name, prefix, found in sections:

@@ -92,3 +92,14 @@ def test_a_bad_outcome_fails_alone_and_names_stay_text(inputs, tmp_path):
 def test_an_outcome_that_a_covariate_repeats_is_refused(inputs, tmp_path):
     with pytest.raises(InputError, match="the covariates determine it"):
         famrisk_cli.gwas(**inputs, pheno_col="<b>/$x$", covar_cols="height", out=tmp_path / "o")
+
+
+def test_shards_merge_into_the_same_result(inputs, tmp_path):
+    options = inputs | {"pheno_col": "gappy,ill", "covar_cols": "age"}
+    whole = famrisk_cli.gwas(**options, out=tmp_path / "whole")
+    for shard in (1, 2, 3):
+        famrisk_cli.gwas(**options, shard=f"{shard}/3", out=tmp_path / f"s{shard}")
+    merged = famrisk_cli.merge(parts=[tmp_path / f"s{n}" for n in (3, 1, 2)], out=tmp_path / "m")
+    assert merged.files.keys() == whole.files.keys()
+    for name in ("gappy.gwas", "ill.gwas"):
+        pd.testing.assert_frame_equal(merged.table(name), whole.table(name), rtol=1e-8)

@@ -107,3 +107,12 @@ def test_losing_everyone_is_an_error(tmp_path):
     prefix = write_fileset(tmp_path / "g", random_calls(20, 100, missing=0.5))
     with pytest.raises(InputError, match="Raise --mind"):
         famrisk_cli.qc(bfile=prefix, out=tmp_path / "o")
+
+
+def test_shards_merge_into_the_same_files(fileset, tmp_path):
+    whole = famrisk_cli.qc(bfile=fileset, **FILTERS, out=tmp_path / "whole")
+    for shard in (1, 2, 3):
+        famrisk_cli.qc(bfile=fileset, **FILTERS, shard=f"{shard}/3", out=tmp_path / f"s{shard}")
+    merged = famrisk_cli.merge(parts=[tmp_path / f"s{n}" for n in (3, 1, 2)], out=tmp_path / "m")
+    for name in ("people.tsv", "keep.tsv", "variants.tsv", "extract.tsv"):
+        assert merged.files[name].read_text() == whole.files[name].read_text()

@@ -1,0 +1,119 @@
+"""The leading eigenpairs of a symmetric matrix that is known only through products with it.
+
+Block Lanczos from a random start, with full reorthogonalisation, and thick restarts that bound the
+memory. Vectors are rows, in single precision.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.resources import parallel_map, spans
+
+BLOCK = 8
+SPARE_VECTORS = 168
+COLUMNS_PER_PIECE = 4096
+
+Product = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenpairs:
+    """`residuals` are |A v - value v| / value.
+
+    `nodes` (descending) and `weights` are a quadrature for averages over all of A's eigenvalues.
+    """
+
+    values: Floats
+    vectors: Floats
+    residuals: Floats
+    passes: int
+    nodes: Floats
+    weights: Floats
+
+
+def capacity(count: int) -> int:
+    """The most vectors that are held while `count` eigenpairs are sought."""
+    return (3 * count + SPARE_VECTORS) // BLOCK * BLOCK
+
+
+def _descending(matrix: Floats) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(matrix, UPLO="U")
+    return values[::-1], vectors[:, ::-1]
+
+
+def _project_out(basis: Floats, block: Floats) -> Floats:
+    """Take the basis out of the block, in place; the basis x block coefficients."""
+    pieces = spans(basis.shape[1], COLUMNS_PER_PIECE)
+    shares = parallel_map(lambda piece: basis[:, piece] @ block[:, piece].T, pieces)
+    coefficients = np.sum(shares, axis=0)
+
+    def subtract(piece: slice) -> None:
+        block[:, piece] -= coefficients.T @ basis[:, piece]
+
+    parallel_map(subtract, pieces)
+    return coefficients
+
+
+def _next_block(basis: Floats, image: Floats) -> tuple[Floats, Floats, Floats]:
+    """An orthonormal Q beside the basis, with H and R such that image = H' basis + R' Q.
+
+    Two rounds keep Q orthogonal to the basis even when the image adds nothing but rounding errors.
+    """
+    coefficients = _project_out(basis, image)
+    first, triangle = np.linalg.qr(image.T)
+    block = np.ascontiguousarray(first.T)
+    coefficients += _project_out(basis, block) @ triangle
+    second, correction = np.linalg.qr(block.T)
+    return second.T, coefficients, correction @ triangle
+
+
+def _rotate(basis: Floats, rotation: Floats) -> None:
+    """Replace the first vectors of the basis by these combinations of it."""
+    rows = rotation.T.astype(basis.dtype)
+
+    def rotate(piece: slice) -> None:
+        basis[: len(rows), piece] = rows @ basis[: len(rotation), piece]
+
+    parallel_map(rotate, spans(basis.shape[1], COLUMNS_PER_PIECE))
+
+
+def _whole(product: Product, size: int, count: int) -> Eigenpairs:
+    identity = np.eye(size, dtype=np.float32)
+    rows = [product(identity[block]) for block in spans(size, 2 * BLOCK)]
+    values, vectors = _descending(np.concatenate(rows, dtype=np.float64))
+    weights = np.full(size, 1 / size)
+    return Eigenpairs(
+        values[:count], vectors.T[:count], np.zeros(count), len(rows), values, weights
+    )
+
+
+def leading_eigenpairs(
+    product: Product, start: Floats, count: int, is_done: Callable[[int, float], bool]
+) -> Eigenpairs:
+    """`start` is BLOCK random rows. `is_done` judges the passes made and the largest residual."""
+    size, room = start.shape[1], capacity(count)
+    if size <= room + 2 * BLOCK:
+        return _whole(product, size, count)
+    basis, projected = np.empty((room, size), np.float32), np.zeros((room, room))
+    block, used, passes, restarted = np.linalg.qr(start.T)[0].T, 0, 0, False
+    while True:
+        newest = slice(used, used + BLOCK)
+        basis[newest], used, passes = block, newest.stop, passes + 1
+        block, projected[:used, newest], rest = _next_block(basis[:used], product(basis[newest]))
+        values, vectors = _descending(projected[:used, :used])
+        if not restarted:
+            nodes, weights = values, (vectors[:BLOCK] ** 2).mean(axis=0)
+        # Eigenvalues below the floor are zeros, as far as single precision can tell.
+        scales = np.maximum(values[:count], 1e-2 * values[0] / size + 1e-30)
+        residuals = np.linalg.norm(rest @ vectors[newest, :count], axis=0) / scales
+        if used >= count + BLOCK and is_done(passes, residuals.max()):
+            _rotate(basis, vectors[:, :count])
+            found = basis[:count].astype(np.float64)
+            return Eigenpairs(values[:count], found, residuals, passes, nodes, weights)
+        if used == room:
+            used, restarted = room // (2 * BLOCK) * BLOCK, True
+            _rotate(basis, vectors[:, :used])
+            projected[:used, :used] = np.diag(values[:used])
