@@ -1,0 +1,1 @@
+"""PRS-FH (Hujoel et al. 2022): risk from scores, family history and covariates."""

@@ -1,0 +1,116 @@
+"""A kind of relative's prevalence and pseudo-heritability, by maximum likelihood.
+
+A person and their n relatives of one kind share a factor u, so that any two liabilities have the
+correlation rho, half the pseudo-heritability. The likelihood is of the relatives' statuses given
+the person's own, and so holds in a case-control sample. With n = 1 it is the tetrachoric one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.family_history import MOST_SIBLINGS
+from famrisk_cli.methods.prs_fh.inputs import Cohort
+from famrisk_cli.stats.conditioning import AT_LEAST_ONE
+
+# The paper caps pseudo-heritability at 1.8. An estimate that ends at LOWEST is 0.
+LOWEST, HIGHEST = 0.001, 0.9
+FACTOR = np.linspace(-8, 8, 161)
+DELTA = 1e-4
+STENCIL = DELTA * np.array([(first, second) for first in (-1, 0, 1) for second in (-1, 0, 1)])
+
+
+@dataclass(frozen=True)
+class Resemblance:
+    """`prevalence` is that of one relative. The errors are NaN where there are none."""
+
+    prevalence: float
+    pseudo_h2: float
+    prevalence_se: float = np.nan
+    pseudo_h2_se: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class _Tally:
+    """How many people gave each answer: own status, number of relatives, number affected."""
+
+    status: Floats
+    relatives: Floats
+    affected: Floats
+    people: Floats
+    own_threshold: float
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        """At each row of (the relatives' threshold, rho), up to a constant."""
+        threshold, rho = points.T[:, :, None, None]
+        shared, noise = np.sqrt(rho) * FACTOR, np.sqrt(1 - rho)
+        own = (shared - self.own_threshold) / noise
+        density = np.exp(-(FACTOR**2) / 2) * np.where(self.status[:, None], ndtr(own), ndtr(-own))
+        ill, well = log_ndtr((shared - threshold) / noise), log_ndtr((threshold - shared) / noise)
+        relatives, exact = self.relatives[:, None], np.maximum(self.affected, 0)[:, None]
+        chance = np.where(
+            self.affected[:, None] == AT_LEAST_ONE,
+            -np.expm1(relatives * well),
+            np.exp(exact * ill + (relatives - exact) * well),
+        )
+        return np.log((density * chance).sum(axis=2) / density.sum(axis=2) + 1e-300) @ self.people
+
+    def slopes(self, point: Floats) -> tuple[float, Floats, Floats]:
+        """The log likelihood, its gradient and the information, by central differences."""
+        near = self.log_likelihood(point + STENCIL).reshape(3, 3)
+        gradient = np.array([near[2, 1] - near[0, 1], near[1, 2] - near[1, 0]]) / (2 * DELTA)
+        cross = (near[2, 2] - near[2, 0] - near[0, 2] + near[0, 0]) / 4
+        bends = np.diff(near[:, 1], 2)[0], np.diff(near[1], 2)[0]
+        return near[1, 1], gradient, -np.array([[bends[0], cross], [cross, bends[1]]]) / DELTA**2
+
+
+def _maximise(tally: _Tally, point: Floats, highest: float) -> tuple[Floats, Floats]:
+    """Newton's method within bounds. Returns the best point and the information there."""
+    low, high = np.array([-6, LOWEST]), np.array([6, highest])
+    for _ in range(100):
+        height, gradient, information = tally.slopes(point)
+        free = np.where(gradient > 0, point < high, point > low)
+        curvatures, axes = np.linalg.eigh(information * np.outer(free, free))
+        step = axes @ (axes.T @ (gradient * free) / np.maximum(abs(curvatures), 1e-6))
+        if step @ gradient < 1e-9:
+            break
+        trials = np.clip(
+            point + step / max(1, 2 * abs(step).max()) / 3 ** np.arange(8)[:, None], low, high
+        )
+        heights = tally.log_likelihood(trials)
+        if heights.max() <= height:
+            break
+        point = trials[heights.argmax()]
+    return point, information
+
+
+def _tally(cohort: Cohort, relatives: Floats, affected: Floats) -> _Tally:
+    known = (relatives > 0) & ~np.isnan(affected)
+    base = MOST_SIBLINGS + 2
+    answer = (relatives * base + affected + 1) * 2 + cohort.status
+    people = np.bincount(answer[known].astype(np.intp))
+    given = np.flatnonzero(people)
+    share = cohort.mean(np.where(known, cohort.status, np.nan))
+    threshold = -ndtri(share if 0 < share < 1 else cohort.population_prevalence)
+    columns = np.array([given % 2, given // 2 // base, given // 2 % base - 1, people[given]], float)
+    return _Tally(columns[0], columns[1], columns[2], columns[3], threshold)
+
+
+def estimate_resemblance(cohort: Cohort, relatives: Floats, affected: Floats) -> Resemblance:
+    """`affected` is how many of each person's `relatives` are: a count, AT_LEAST_ONE or NaN."""
+    tally = _tally(cohort, relatives, affected)
+    ill, everyone = tally.people @ abs(tally.affected), tally.people @ tally.relatives
+    if ill in (0, everyone):
+        rare = 1 / len(cohort.status)
+        return Resemblance(1 - rare if ill else rare, 0.0)
+    concordant = (tally.status * tally.affected).any() and not tally.status.all()
+    highest = HIGHEST if concordant else LOWEST
+    start = np.array([-ndtri(ill / everyone), min(0.2, highest)])
+    (threshold, rho), information = _maximise(tally, start, highest)
+    variances = np.full(2, np.nan)
+    if LOWEST < rho < HIGHEST and np.linalg.eigvalsh(information)[0] > 1e-6:
+        variances = np.diag(np.linalg.inv(information))
+    errors = np.sqrt(variances) * [np.exp(-(threshold**2) / 2) / np.sqrt(2 * np.pi), 2]
+    return Resemblance(float(ndtr(-threshold)), float(2 * rho * (rho > LOWEST)), *errors.tolist())

@@ -1,0 +1,230 @@
+"""The people of `fit-fh`: who can be used, what is known of them, and their groups."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers, take
+from famrisk_cli.data.family_history import RELATIVES, FamilyHistory
+from famrisk_cli.data.samples import Samples
+from famrisk_cli.data.traits import Outcome, aligned
+from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.messages import note, some
+from famrisk_cli.methods.absolute_risk import Demographics
+from famrisk_cli.methods.prs_fh.document import EVERYONE, Layout
+from famrisk_cli.methods.prs_fh.inputs import OTHER_PARENT, Cohort, Inputs, Reports
+from famrisk_cli.methods.prs_fh.terms import INTERCEPT, weight_term
+from famrisk_cli.options.declare import File, expand_names
+from famrisk_cli.options.fit_fh import FitFhOptions
+from famrisk_cli.resources import budget, require_memory
+from famrisk_cli.workflows.absolute_risk import load_demographics
+from famrisk_cli.workflows.cohort import chosen_people, load_covariates, load_outcomes
+from famrisk_cli.workflows.groups import implied_prevalence, read_groups, stated_prevalences
+from famrisk_cli.workflows.overlap import refuse_overlap
+from famrisk_cli.workflows.risk_inputs import (
+    SEX_CODES,
+    load_history,
+    load_sex,
+    read_scores,
+    require_moderate,
+    table_with,
+)
+from famrisk_cli.workflows.run import Run
+
+if TYPE_CHECKING:
+    from famrisk_cli.workflows.fit_fh_pedigree import Pedigrees
+
+MOST_TERMS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """People who are fitted together, in the order of their IDs. `rows` are theirs in --pheno."""
+
+    name: str
+    rows: Integers
+    samples: Samples
+    cohort: Cohort
+    demographics: Demographics
+    pedigrees: "Pedigrees | None"
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`samples` are all the people of --pheno."""
+
+    samples: Samples
+    layout: Layout
+    score_names: list[str]
+    groups: list[Group]
+
+
+def _tables(options: FitFhOptions) -> list[File | None]:
+    return [options.pheno, options.covar, options.fh, options.pedigree, options.scores]
+
+
+def _load_disease(run: Run, options: FitFhOptions) -> tuple[Samples, Outcome]:
+    if len(expand_names(options.pheno_col)) > 1:
+        raise UsageError("fit-fh takes one --pheno-col. Run it once for each disease.")
+    samples, (outcome,) = load_outcomes(
+        run, replace(options, pheno=options.pheno or options.pedigree)
+    )
+    if not outcome.binary:
+        raise InputError(
+            f"{samples.source}, column {outcome.name}, is quantitative, and fit-fh needs a disease. "
+            "Code it as 1 (case), 0 (control) and NA, or check --pheno-col."
+        )
+    return samples, outcome
+
+
+def _score_names(run: Run, options: FitFhOptions) -> list[str]:
+    names = expand_names(options.score_col)
+    if options.scores is None:
+        if names:
+            raise UsageError("--score-col needs --scores FILE.")
+        return []
+    people = run.people(options.scores)
+    if not names and len(people.value_columns) != 1:
+        raise UsageError(
+            f"{options.scores} has the columns {some(people.value_columns, 30)}. Name the score, or "
+            "several, with --score-col."
+        )
+    return list(dict.fromkeys(map(people.table.require, names))) or people.value_columns
+
+
+def _without(used: Flags, unusable: Flags, reason: str) -> Flags:
+    if lost := np.count_nonzero(used & unusable):
+        note(f"Left out: {lost:,} people {reason}.")
+    if not (used & ~unusable).any():
+        raise InputError(f"Nobody is left to fit: all are people {reason}. Check the inputs.")
+    return used & ~unusable
+
+
+def _with_families(run: Run, options: FitFhOptions, samples: Samples) -> Samples:
+    """FIDs keep relatives in one fold, whichever table has them."""
+    for other in (run.people(file).samples for file in _tables(options) if file is not None):
+        if samples.fid is None and other.fid is not None:
+            rows = samples.rows_in(other)
+            if (rows >= 0).all():
+                return replace(samples, fid=take(other.fid, rows))
+    return samples
+
+
+def _relatives(options: FitFhOptions, history: FamilyHistory) -> tuple[str, ...]:
+    unwanted = (OTHER_PARENT.get(options.only_sex or ""), options.parents_only and "sibling")
+    known = history.columns()
+    relatives = tuple(name for name in RELATIVES if name in known and name not in unwanted)
+    if options.fh and not relatives:
+        raise InputError(
+            f"{options.fh} has no known status of any relative who counts under these options. "
+            "Fill in mother, father or sibling, or leave --fh out."
+        )
+    return relatives
+
+
+def _check_terms(options: FitFhOptions, layout: Layout, inputs: Inputs, used: Flags) -> None:
+    names = [*inputs.score_names, *inputs.covariate_names]
+    own = [INTERCEPT, *map(weight_term, ("score", *RELATIVES, "any_history"))]
+    own += layout.history_terms if layout.relatives else []
+    for name, count in Counter([*names, *own]).items():
+        if count > 1 or name == layout.outcome:
+            raise UsageError(
+                f"{name} would enter the model twice, as a score or covariate and as another term "
+                "or the outcome. Take it out of --covar-cols or --score-col, or rename the column."
+            )
+    if len(names) > MOST_TERMS:
+        raise UsageError(
+            f"There are {len(names):,} scores and covariate terms, and the limit is {MOST_TERMS}. "
+            "Name fewer with --score-col and --covar-cols."
+        )
+    require_moderate(options.covar, inputs.covariate_names, inputs.covariates)
+    for name, empty in zip(
+        inputs.covariate_names, np.isnan(inputs.covariates)[used].all(axis=0), strict=True
+    ):
+        if empty:
+            raise InputError(
+                f"{options.covar} has no value of {name} for anyone in the fit. Take it out of "
+                "--covar-cols."
+            )
+    copies = 1 + 2 * min(budget().threads, options.folds)
+    require_memory(8 * copies * used.sum() * (len(names) + 25), "fit-fh")
+
+
+def _group_rows(
+    run: Run, options: FitFhOptions, samples: Samples, used: Flags
+) -> dict[str, Integers]:
+    """Each group's rows, in the order of their IDs: no sum then depends on the order of rows."""
+    rows = np.flatnonzero(used)
+    rows = rows[samples.take(rows).order()]
+    if options.by is None:
+        return {EVERYONE: rows}
+    people = table_with(run, _tables(options), options.by)
+    if people is None:
+        raise InputError(f"No input table has the column {options.by} of --by. Check the name.")
+    groups = {
+        name: rows[own] for name, own in read_groups(people, options.by, samples.take(rows)).items()
+    }
+    grouped = np.zeros(len(samples), bool)
+    for own in groups.values():
+        grouped[own] = True
+    _without(used, ~grouped, f"with no {options.by}")
+    return groups
+
+
+def _prevalences(
+    options: FitFhOptions, status: Floats, groups: dict[str, Integers]
+) -> dict[str, float]:
+    prevalences = stated_prevalences(options.group_prevalence, groups if options.by else ())
+    share = status[np.concatenate(list(groups.values()))].mean()
+    if options.prevalence is not None and 0 < share < 1:
+        for name, rows in groups.items():
+            implied = implied_prevalence(options.prevalence, share, status[rows].mean())
+            prevalences.setdefault(name, implied if options.by else options.prevalence)
+    return prevalences
+
+
+def load_study(run: Run, options: FitFhOptions) -> Study:
+    samples, outcome = _load_disease(run, options)
+    used = _without(
+        chosen_people(options, samples), np.isnan(outcome.values), f"with no known {outcome.name}"
+    )
+    if sex := options.only_sex:
+        sexes = load_sex(run, _tables(options), options.sex_col, samples, sex)
+        used = _without(used, sexes != SEX_CODES[sex], f"not known to be {sex}")
+    names, scores = _score_names(run, options), np.empty((len(samples), 0))
+    if options.scores is not None:
+        scored = run.people(options.scores)
+        scores = aligned(read_scores(scored.table, names), samples.join(scored.samples))
+        used = _without(used, np.isnan(scores).any(axis=1), f"with no score in {options.scores}")
+    pedigrees, history = None, FamilyHistory.of(len(samples))
+    if options.pedigree is not None:
+        from famrisk_cli.workflows.fit_fh_pedigree import Pedigrees
+
+        pedigrees = Pedigrees.load(run, options, samples, outcome.name, names)
+        used, history = used & ~pedigrees.kin.ascertained(), pedigrees.kin.history()
+    if options.fh is not None:
+        history = load_history(run, options.fh, samples)
+    covariates = load_covariates(run, options, samples, [outcome])
+    layout = Layout(outcome.name, covariates.columns, _relatives(options, history), sex, options.by)
+    reports = Reports.of(history, layout.relatives, sex)
+    inputs = Inputs(names, scores, covariates.terms, covariates.values, reports)
+    _check_terms(options, layout, inputs, used)
+    if options.scores is not None:
+        refuse_overlap(options, samples.take(used), options.scores, names)
+    members = _group_rows(run, options, samples, used)
+    prevalences = _prevalences(options, outcome.values, members)
+    demographics = load_demographics(run, options, samples)
+    groups = [
+        Group(
+            name,
+            rows,
+            _with_families(run, options, samples.take(rows)),
+            Cohort(inputs.take(rows), outcome.values[rows], prevalences.get(name)),
+            demographics.take(rows),
+            pedigrees.take(rows) if pedigrees else None,
+        )
+        for name, rows in members.items()
+    ]
+    return Study(samples, layout, names, groups)

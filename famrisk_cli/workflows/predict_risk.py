@@ -1,0 +1,195 @@
+"""`famrisk predict` with a model of `fit-fh`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers, take, text
+from famrisk_cli.data.traits import aligned
+from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.formats.documents import interpreting
+from famrisk_cli.messages import note, some, warn
+from famrisk_cli.methods.prs_fh.document import (
+    Layout,
+    Population,
+    read_method,
+    read_populations,
+    score_weights,
+)
+from famrisk_cli.methods.prs_fh.model import Prediction, percentiles, uses_pedigree, uses_score
+from famrisk_cli.methods.prs_fh.terms import Terms
+from famrisk_cli.options.predict import PredictOptions
+from famrisk_cli.resources import parallel_map, thread_spans
+from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
+from famrisk_cli.workflows.predict_inputs import Batch, Scores, load_batch, load_scores
+from famrisk_cli.workflows.predict_scale import check_scales
+from famrisk_cli.workflows.references import references_in
+from famrisk_cli.workflows.risk_inputs import SEX_CODES
+from famrisk_cli.workflows.run import Run
+
+if TYPE_CHECKING:
+    from famrisk_cli.methods.pedigree_risk.model import PedigreeRisk
+
+FULLEST_FIRST = (
+    *("prs_fh_log", "fh_log", "prs_fh_liab", "fh_liab"),
+    *("prs_fh_pedigree", "fh_pedigree", "prs", "covariates"),
+)
+
+
+def _choose_method(options: PredictOptions, populations: Mapping[str, Population]) -> str:
+    held = [
+        name for name in FULLEST_FIRST if all(name in own.methods for own in populations.values())
+    ]
+    method = options.method or next(iter(held), None)
+    if method is None or method not in held:
+        raise UsageError(
+            f"{options.model} has no method {method}. Choose a --method of: {', '.join(held)}."
+        )
+    note(f"Method: {method}.")
+    return method
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictor:
+    options: PredictOptions
+    layout: Layout
+    method: str
+    scores: Scores | None
+    batch: Batch
+
+    def _by_pedigree(self, population: Population, terms: Terms, rows: Integers) -> "PedigreeRisk":
+        from famrisk_cli.methods.pedigree_risk.model import TERMS, PedigreeModel
+
+        entry, kin, scores = population.methods[self.method], self.batch.kin, self.scores
+        assert kin is not None
+        with interpreting(self.options.model):
+            model = PedigreeModel.from_document(entry["pedigree"])
+            weights = score_weights(entry, scores.names) if scores else {}
+            if list(model.terms[len(TERMS) :]) != terms.covariates.names:
+                raise ValueError(f"the terms of {self.method} do not end with the covariates")
+        score = None
+        if scores:
+            everyones = aligned(scores.values, kin.pedigree.samples.rows_in(scores.samples))
+            score = population.standards.combined(weights, everyones)
+        return model.predict(kin.take(rows), terms.covariates.values, score)
+
+    def predict(self, population: Population, rows: Integers) -> "Prediction | PedigreeRisk":
+        options, batch = self.options, self.batch
+        inputs = batch.inputs if len(rows) == len(batch.samples) else batch.inputs.take(rows)
+        verified = self.scores.verified if self.scores else []
+        check_scales(options, population, inputs, batch.samples, rows, verified)
+        terms = Terms(inputs, population.standards)
+        if uses_pedigree(self.method):
+            return self._by_pedigree(population, terms, rows)
+        with interpreting(options.model):
+            method = read_method(
+                self.method, population.methods[self.method], self.layout, inputs.score_names
+            )
+        if options.interval and method.covariance is None:
+            raise UsageError(
+                f"--interval needs the covariance of the coefficients, which {self.method} in "
+                f"{options.model} lacks: it was written by hand or fitted with --liability paper."
+            )
+        if method.liabilities:
+            method.liabilities.report_shrinkage(self.method)
+        return method.predict(terms)
+
+    def columns(
+        self, population: Population, prediction: "Prediction | PedigreeRisk"
+    ) -> dict[str, Floats]:
+        risk, options = prediction.risk, self.options
+        columns = {"risk": risk, "percentile": np.full(len(risk), np.nan)}
+        with interpreting(options.model):
+            slices = population.slices(self.method)
+        if slices is not None:
+            pieces = parallel_map(
+                lambda rows: percentiles(risk[rows], slices), thread_spans(len(risk))
+            )
+            columns["percentile"] = np.concatenate(pieces)
+        if options.interval:
+            z = -NormalDist().inv_cdf((1 - options.interval) / 2)
+            columns["risk_low"], columns["risk_high"] = prediction.interval(z)
+        if options.contributions:
+            columns |= {
+                f"contribution_{part}": own for part, own in prediction.contributions.items()
+            }
+        return columns
+
+
+def _project(
+    run: Run, predictor: _Predictor, groups: list[tuple[Population, Integers, Floats]]
+) -> dict[str, Floats]:
+    """The columns of absolute risk, from each group's rows and risks."""
+    from famrisk_cli.methods.absolute_risk import RiskProfile
+    from famrisk_cli.workflows.absolute_risk import load_projection
+
+    options, sex = predictor.options, SEX_CODES.get(predictor.layout.only_sex or "")
+    projection = load_projection(run, options, predictor.batch.samples, sex)
+    assert projection is not None
+    for population, rows, risks in groups:
+        with interpreting(options.model):
+            entry = population.methods[predictor.method].get("risk_profile")
+            profile = RiskProfile.from_document(entry) if entry else None
+        projection.add(rows, profile, risks)
+    return projection.finish()
+
+
+def _account_for(options: PredictOptions, batch: Batch, risk: Floats | None) -> None:
+    served = np.zeros(len(batch.samples), bool)
+    for rows in batch.groups.values():
+        served[rows] = True
+    if risk is None or np.isnan(risk).all():
+        raise InputError(
+            f"Nobody in {batch.samples.source} can be given a risk by {options.model}: they are of "
+            "the other sex, or lack a score or an input for which the model has no mean."
+        )
+    if len(lacking := np.flatnonzero(served & np.isnan(risk))):
+        warn(
+            f"{len(lacking):,} people ({some(batch.samples.labels(lacking[:3]))}) get no risk: they "
+            "lack a score, or an input for which the model has no mean."
+        )
+    note(f"Predicted {served.sum() - len(lacking):,} of {len(served):,} people.")
+
+
+def _group_column(batch: Batch) -> Any:
+    codes = np.full(len(batch.samples), len(batch.groups))
+    for code, rows in enumerate(batch.groups.values()):
+        codes[rows] = code
+    return take(text([*batch.groups, None]), codes)
+
+
+def predict_risk(options: PredictOptions, run: Run, document: Mapping[str, Any]) -> None:
+    with interpreting(options.model):
+        layout, populations = Layout.from_document(document), read_populations(document)
+    method, scores = _choose_method(options, populations), None
+    if uses_score(method):
+        names = list(next(iter(populations.values())).standards.scores)
+        references = references_in(options.model, document) if "references" in document else []
+        scores = load_scores(run, options, method, names, references)
+    batch = load_batch(run, options, layout, method, list(populations), scores)
+    predictor = _Predictor(options, layout, method, scores, batch)
+    absolute = any(
+        (
+            options.incidence,
+            options.mortality,
+            options.horizon,
+            options.lifetime_age,
+            options.plot_people,
+        )
+    )
+    columns: dict[str, Any] = {}
+    ageless = []
+    for name, rows in batch.groups.items():
+        prediction = predictor.predict(populations[name], rows)
+        for column, values in predictor.columns(populations[name], prediction).items():
+            columns.setdefault(column, np.full(len(batch.samples), np.nan))[rows] = values
+        ageless += [(populations[name], rows, prediction.ageless)] if absolute else []
+    _account_for(options, batch, columns.get("risk"))
+    columns |= _project(run, predictor, ageless) if absolute else {}
+    behind = training_ids_beside(options.model) + (scores.training_ids if scores else [])
+    record_origin(run, "predictions", dict.fromkeys(columns, behind))
+    columns |= {"group": _group_column(batch)} if layout.by else {}
+    run.write_table("predictions", batch.samples.columns() | columns)
