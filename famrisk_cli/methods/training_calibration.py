@@ -65,12 +65,6 @@ def _regress(values: Floats, binary: bool, terms: Floats) -> Floats:
     return np.array([fitted[0] - fitted[1:] @ (centre / scale), *(fitted[1:] / scale)])
 
 
-def _population_weights(status: Floats, prevalence: float | None) -> Floats:
-    if prevalence is None:
-        return np.ones(len(status))
-    return np.where(status > 0, prevalence / status.mean(), (1 - prevalence) / (1 - status.mean()))
-
-
 def _landmarks(predictor: Floats, weights: Floats) -> Floats:
     order = np.argsort(predictor)
     groups = int(np.clip(len(order) // GROUP_SIZE, 1, MOST_GROUPS))
@@ -85,7 +79,7 @@ def _landmarks(predictor: Floats, weights: Floats) -> Floats:
 def calibrate(
     trait: Trait, score: TrainedScore, covariates: Floats, prevalence: float | None
 ) -> Calibration | None:
-    """None if nobody, or no case or no control, was held out."""
+    """Risks are for `prevalence`, or the cohort's. None if no cases and controls were held out."""
     held_out = np.where(score.is_null, 0, score.held_out)
     people = trait.people[~np.isnan(held_out[trait.people])]
     values, binary = trait.outcome.values[people], trait.outcome.binary
@@ -96,9 +90,12 @@ def calibrate(
     if fitted[-1] < 0:
         # Chance, in a weak score. It is given no weight rather than turned round.
         fitted = np.append(_regress(values, binary, terms[:, :-1]), 0)
-    weights = _population_weights(values, prevalence if binary else None)
+    weights = np.ones(len(values))
     if binary:
-        fitted[0] += np.log(weights[values > 0][0] / weights[values == 0][0])
+        share, wanted = values.mean(), prevalence or trait.outcome.values[trait.people].mean()
+        oversampling = share / (1 - share) * (1 - wanted) / wanted
+        fitted[0] -= np.log(oversampling)
+        weights[values > 0] /= oversampling
     landmarks = _landmarks(fitted[0] + terms @ fitted[1:], weights)
     intercept = fitted[0] - fitted[-1] * (score.weights @ trait.moments.mean)
     return Calibration(binary, intercept, fitted[1:-1], fitted[-1], landmarks)

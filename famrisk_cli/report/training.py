@@ -14,7 +14,7 @@ from famrisk_cli.report.style import BLUE, GUIDE, SKY
 # draw(page, suffix for its plots' names, trait, score) adds a method's own sections.
 Draw = Callable[[Page, str, Trait, TrainedScore], None]
 
-NULL_MODEL = "no signal was found, so this is the null model: every weight is 0."
+NULL_MODEL = "no signal was found at these settings, so this is the null model: every weight is 0."
 BARS = 1000
 
 

@@ -53,7 +53,7 @@ def write_weights(
     return {"suffix": suffix, "sha256": file_digest(run.outputs.path(suffix))}
 
 
-def _frequency(traits: Sequence[Trait]) -> Floats:
+def training_frequency(traits: Sequence[Trait]) -> Floats:
     """Each variant's frequency in the trait that has the most calls for it."""
     fullest = np.argmax([trait.moments.called for trait in traits], axis=0)
     frequencies = np.array([trait.moments.frequency for trait in traits])
@@ -118,7 +118,7 @@ def write_scores(
     model = {
         "method": options.method,
         "weights": write_weights(
-            run, training.matrix.variants, _frequency(training.traits), weights
+            run, training.matrix.variants, training_frequency(training.traits), weights
         ),
         "covariates": training.covariates.columns,
         "traits": entries,
@@ -132,3 +132,6 @@ def write_scores(
     _announce(run, entries)
     if options.plots:
         write_report(run.outputs.path, options.method, training, scores, entries, draw)
+
+
+_frequency = training_frequency

@@ -1,0 +1,152 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from famrisk_cli.data.traits import Covariate, Covariates, Outcome
+from famrisk_cli.formats.bed import open_bed
+from famrisk_cli.genotypes.dosages import DosageBlock
+from famrisk_cli.genotypes.matrix import GenotypeMatrix, HeldSource
+from famrisk_cli.jobs import Checkpoint
+from famrisk_cli.methods.mixture.fit import Settings, fit_mixture
+from famrisk_cli.methods.mixture.heritability import estimate_heritability
+from famrisk_cli.methods.mixture.priors import BOLT_SHAPES, Grid, Prior
+from famrisk_cli.methods.mixture.problem import pose_problems
+from famrisk_cli.methods.mixture.solver import Effort, Task, solve
+from famrisk_cli.methods.mixture.sweeps import Allowance
+from famrisk_cli.methods.training import Training, Trait
+from tests.reference.filesets import write_fileset
+from tests.reference.mixture import (
+    centred,
+    haseman_elston,
+    linked_calls,
+    projected,
+    variational_sweeps,
+)
+
+PEOPLE, VARIANTS = 501, 299
+CALLS = linked_calls(PEOPLE, VARIANTS, seed=1)
+RNG = np.random.default_rng(2)
+# The first covariate follows the genotypes, as a principal component does.
+COVARIATES = np.column_stack([centred(CALLS)[:, :40].sum(axis=1), RNG.normal(50, 9, PEOPLE)])
+OUTCOME = centred(CALLS)[:, ::25] @ RNG.normal(0, 0.4, 12) + COVARIATES @ [0.1, 0.05]
+OUTCOME += RNG.normal(size=PEOPLE)
+SETTINGS = Settings(Grid(), folds=2, most_sweeps=None, seed=1)
+
+
+@pytest.fixture(scope="module")
+def matrix(tmp_path_factory):
+    prefix = write_fileset(tmp_path_factory.mktemp("mixture") / "cohort", CALLS)
+    return GenotypeMatrix.of([open_bed(prefix)])
+
+
+def training_on(matrix):
+    everyone = np.arange(PEOPLE)
+    outcome = Outcome("y", OUTCOME, False)
+    trait = Trait(outcome, OUTCOME, everyone, matrix.moments(), np.ones(VARIANTS, bool))
+    covariates = Covariates((Covariate("pc"), Covariate("age")), COVARIATES)
+    return Training(matrix, covariates, (trait,), everyone)
+
+
+def with_dosages(matrix, dosages):
+    block = DosageBlock(np.ascontiguousarray(dosages.T, np.float32))
+    return GenotypeMatrix.of([HeldSource(matrix.samples, matrix.sex, matrix.variants, block)])
+
+
+def solved(matrix, priors, effort, in_fold, allowance=np.inf, start=0.0):
+    (problem,) = pose_problems(training_on(matrix), 3, 1, Allowance(allowance))
+    design = problem.folds[0].fitted if in_fold else problem.everyone
+    task = Task(problem, design, priors, np.full((VARIANTS, len(priors)), start, np.float32))
+    return task, solve(matrix, [task], effort, Checkpoint(), "test")[0].effects
+
+
+@pytest.mark.parametrize("dosages", [False, True])
+def test_block_sweeps_equal_updates_of_one_variant_at_a_time(matrix, dosages):
+    calls = 0.1 + 0.9 * CALLS**1.05 if dosages else CALLS
+    matrix = with_dosages(matrix, calls) if dosages else matrix
+    priors = [Prior(0.02, 0.1, -1, 0.4), Prior(0.001, 0.01, -0.25, 0.7), Prior(0.9, 0.8, 0, 0.2)]
+    task, effects = solved(matrix, priors, Effort(1e-30, 2, passes=1), in_fold=True)
+    people = task.design.people
+    x = projected(centred(calls)[people], COVARIATES[people])
+    y = projected(task.problem.outcome[people], COVARIATES[people])
+    for prior, found in zip(priors, effects.T, strict=True):
+        expected = variational_sweeps(x, y, centred(calls).var(axis=0), prior, 2)
+        np.testing.assert_allclose(found, expected, atol=3e-5)
+
+
+def test_equal_components_converge_to_ridge_regression_from_any_start(matrix):
+    priors = [Prior(0.5, 0.5, -1, h2) for h2 in np.linspace(0.1, 0.6, 17)]
+    task, effects = solved(matrix, priors, Effort(1e-10, 300), in_fold=False, start=0.01)
+    x = projected(centred(CALLS), COVARIATES)
+    for prior, found in zip(priors, effects.T, strict=True):
+        penalty = VARIANTS * centred(CALLS).var(axis=0) * (1 - prior.h2) / prior.h2
+        expected = np.linalg.solve(x.T @ x + np.diag(penalty), x.T @ task.problem.outcome)
+        np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+def test_streaming_without_kept_grams_changes_no_bit(matrix):
+    arguments = [Prior(0.02, 0.1, -1, 0.4)], Effort(1e-4, 20), True
+    held = solved(matrix.hold(), *arguments)[1]
+    for chunk_bytes in (6_000, 20_000):
+        streamed = solved(replace(matrix, chunk_bytes=chunk_bytes), *arguments, allowance=0)[1]
+        np.testing.assert_array_equal(streamed, held)
+
+
+def test_heritability_is_near_the_exact_haseman_elston_estimate(matrix):
+    problems = pose_problems(training_on(matrix), 2, 1, Allowance(0))
+    found = np.mean([estimate_heritability(matrix, problems, seed)[0, 0] for seed in range(25)])
+    exact = haseman_elston(centred(CALLS) / centred(CALLS).std(axis=0), OUTCOME, COVARIATES)
+    assert found == pytest.approx(exact, rel=0.04)
+
+
+def test_the_first_round_holds_the_whole_grid_of_bolt():
+    assert len(BOLT_SHAPES) == 18
+    assert {Prior(p, f2, -1, 0.3) for p, f2 in BOLT_SHAPES} < set(Grid().first_round(0.3))
+
+
+class Killed(Exception):
+    pass
+
+
+class DyingCheckpoint(Checkpoint):
+    """Keeps every state, and ends the run at each second save."""
+
+    def __init__(self):
+        self.states, self.saves = {}, 0
+
+    def load(self, name):
+        return {key: np.array(value) for key, value in self.states.get(name, {}).items()} or None
+
+    def save(self, name, state):
+        self.states[name] = {key: np.array(value) for key, value in state().items()}
+        self.saves += 1
+        if self.saves % 2 == 0:
+            raise Killed
+
+    def once(self, name, compute):
+        if name not in self.states:
+            self.save(name, compute)
+        return self.load(name)
+
+
+def test_a_fit_killed_again_and_again_ends_with_the_same_bits(matrix):
+    (expected,) = fit_mixture(training_on(matrix), SETTINGS, Checkpoint())
+    checkpoint, found = DyingCheckpoint(), None
+    while found is None:
+        try:
+            (found,) = fit_mixture(training_on(matrix), SETTINGS, checkpoint)
+        except Killed:
+            assert checkpoint.saves < 100
+    assert checkpoint.saves > 10
+    assert not found.is_null
+    np.testing.assert_array_equal(found.weights, expected.weights)
+    np.testing.assert_array_equal(found.held_out, expected.held_out)
+    assert found.stopped == expected.stopped
+
+
+def test_folds_keep_families_together(matrix):
+    families = np.arange(PEOPLE) // 7
+    (problem,) = pose_problems(replace(training_on(matrix), families=families), 4, 1, Allowance(0))
+    assert sorted(problem.held_out) == list(range(PEOPLE))
+    for fold in problem.folds:
+        assert not set(families[fold.fitted.people]) & set(families[fold.held_out.people])
