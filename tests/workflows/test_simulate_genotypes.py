@@ -99,12 +99,12 @@ def test_children_obey_mendel(simulate, design):
 
 def tabular_relationship(family):
     """Twice the kinship, by the textbook recursion; parents are listed before their children."""
-    matrix = pd.DataFrame(0.0, index=[*family.IID, "0"], columns=[*family.IID, "0"])
-    for person in family.itertuples():
-        row = (matrix[str(person.father_id)] + matrix[str(person.mother_id)]) / 2
-        matrix[person.IID] = matrix.loc[person.IID] = row
-        matrix.loc[person.IID, person.IID] = 1
-    return matrix.iloc[:-1, :-1]
+    rows = {name: row for row, name in enumerate(family.IID)}
+    matrix = np.zeros((len(rows) + 1, len(rows) + 1))
+    for row, parents in enumerate(zip(family.father_id, family.mother_id, strict=True)):
+        matrix[row] = matrix[:, row] = matrix[[rows.get(name, -1) for name in parents]].mean(axis=0)
+        matrix[row, row] = 1
+    return matrix[:-1, :-1]
 
 
 def test_three_generations_share_what_their_pedigree_says(simulate):
@@ -115,9 +115,9 @@ def test_three_generations_share_what_their_pedigree_says(simulate):
     standard = (calls_of(result) - 2 * p) / np.sqrt(2 * p * (1 - p))
     seen = set()
     for _, family in result.table("pedigree").query("genotyped == 1").groupby("FID"):
-        rows, expected = standard.loc[family.IID], tabular_relationship(family)
+        rows, expected = standard.loc[family.IID].to_numpy(), tabular_relationship(family)
         np.testing.assert_allclose(rows @ rows.T / 8000, expected, atol=0.065)
-        seen |= set(expected.to_numpy().ravel())
+        seen |= set(expected.ravel())
     assert seen == {0, 0.125, 0.25, 0.5, 1}
 
 
