@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from famrisk_cli.data.arrays import Floats, Integers, factorize, to_numpy
+from famrisk_cli.data.arrays import Floats, Integers, Text, factorize, take, text_bytes, to_numpy
 from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
 from famrisk_cli.data.traits import Covariate, Covariates, Outcome
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.tables import Table, read_table
-from famrisk_cli.messages import note, some
+from famrisk_cli.messages import note, some, warn
 from famrisk_cli.options.declare import File
 from famrisk_cli.resources import parallel_map
 
@@ -20,6 +20,7 @@ IID_NAMES = (
     "eid",
     "f.eid",
     "n_eid",
+    "participant.eid",
     "person_id",
     "sample_id",
     "participant_id",
@@ -27,6 +28,8 @@ IID_NAMES = (
     "ID",
 )
 FID_NAMES = ("FID", "famid", "family_id", "ID_1")
+# What R and pandas call the row numbers that they save.
+ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 FAM_COLUMNS = ("FID", "IID", "father_id", "mother_id", "sex", "status")
 PLINK_MISSING = -9
 MOST_LEVELS = 200
@@ -52,17 +55,29 @@ class People:
     @property
     def value_columns(self) -> list[str]:
         """The named columns other than the IDs."""
-        ids = {self.table.find(*IID_NAMES), self.table.find(*FID_NAMES), ""}
+        ids = {self.table.find(*IID_NAMES), self.table.find(*FID_NAMES), *ROW_NAMES}
         return [name for name in self.table.names if name not in ids]
+
+
+def _check_rounding(table: Table, name: str, ids: Text) -> None:
+    """R writes the ID 100000 as 1e+05, and spreadsheets write long ones as 1.23457E+11."""
+    if (text_bytes(ids)[1] == ord("+")).any():
+        rounded = take(ids, to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d+)?[eE]\+\d+$")))
+        if len(rounded):
+            warn(
+                f"{table.path}, column {name}: {len(rounded):,} IDs such as {rounded[0]} look like "
+                "numbers in scientific notation. They are compared as text: save IDs as text."
+            )
 
 
 def samples_of(table: Table) -> Samples:
     """The table's IDs, which may repeat."""
     iid_name, fid_name = table.require(*IID_NAMES), table.find(*FID_NAMES)
-    iid = table.text(iid_name)
+    iid = table.ids(iid_name)
     if iid.null_count:
         table.fail(iid_name, to_numpy(pc.is_null(iid)), "is no ID. Fill it in or remove the row.")
-    return Samples.of(table.text(fid_name) if fid_name else None, iid, str(table.path))
+    _check_rounding(table, iid_name, iid)
+    return Samples.of(table.ids(fid_name) if fid_name else None, iid, str(table.path))
 
 
 def read_people(file: File) -> People:
@@ -90,7 +105,7 @@ def coded_numbers(table: Table, name: str, words: Mapping[str, float], advice: s
     """A column of numbers, or of words that stand for numbers, with PLINK's -9 as unknown."""
     values = table.plain_numbers(name)
     if values is None:
-        codes, cells = factorize(pc.utf8_lower(table.text(name)))
+        codes, cells = factorize(table.words(name))
         if words.keys().isdisjoint(cells) and table.number_like(name).any():
             values = table.numbers(name)
         else:
@@ -144,18 +159,20 @@ def read_outcome(table: Table, name: str, coding: str | None = None) -> Outcome:
     return Outcome(name, status, binary=True)
 
 
+def outcome_name(people: People) -> str:
+    """The outcome where none is named: `status`, or the table's only column."""
+    columns = people.value_columns
+    default = people.table.find("status") or (columns[0] if len(columns) == 1 else None)
+    if default is None:
+        raise UsageError(
+            f"{people.table.path} has the columns {some(columns, 30)}. Name the outcome with "
+            "--pheno-col."
+        )
+    return default
+
+
 def read_outcomes(people: People, names: Sequence[str], coding: str | None) -> list[Outcome]:
-    """The named outcomes; with no name, `status` or the table's only column."""
-    if not names:
-        columns = people.value_columns
-        default = people.table.find("status") or (columns[0] if len(columns) == 1 else None)
-        if default is None:
-            raise UsageError(
-                f"{people.table.path} has the columns {some(columns, 30)}. Name the outcome with "
-                "--pheno-col."
-            )
-        names = [default]
-    return [read_outcome(people.table, name, coding) for name in names]
+    return [read_outcome(people.table, name, coding) for name in names or [outcome_name(people)]]
 
 
 def read_sex(table: Table, name: str) -> Integers:
@@ -164,13 +181,15 @@ def read_sex(table: Table, name: str) -> Integers:
     values = np.nan_to_num(coded_numbers(table, name, SEXES, advice), nan=UNKNOWN_SEX)
     if (strange := ~np.isin(values, (UNKNOWN_SEX, MALE, FEMALE))).any():
         table.fail(name, strange, f"is not a sex. {advice}")
+    if FEMALE not in values and MALE in values and (values == UNKNOWN_SEX).mean() > 0.25:
+        warn(f"{table.path}, column {name}, has no females: 0 is read as unknown. {advice}")
     return values.astype(np.int8)
 
 
 def _describe(table: Table, name: str) -> Covariate:
     if table.holds_numbers(name):
         return Covariate(name)
-    levels = sorted(factorize(pc.utf8_lower(table.text(name)))[1])
+    levels = sorted(factorize(table.words(name))[1])
     measured = len(levels) > 20 and all(level.lstrip("-")[:1].isdigit() for level in levels)
     if measured or len(levels) > MOST_LEVELS:
         raise InputError(
@@ -184,7 +203,7 @@ def _describe(table: Table, name: str) -> Covariate:
 def _encode(table: Table, column: Covariate) -> list[Floats]:
     if not column.levels:
         return [coded_numbers(table, column.name, {}, "Write a number, or NA if it is unknown.")]
-    codes, cells = factorize(pc.utf8_lower(table.text(column.name)))
+    codes, cells = factorize(table.words(column.name))
     for code, cell in enumerate(cells):
         if cell not in column.levels:
             advice = f"The model knows {some(column.levels, 20)}: use one of those, or NA."

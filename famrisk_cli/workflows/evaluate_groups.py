@@ -5,20 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats, Integers, factorize, take, text
+from famrisk_cli.data.arrays import Integers, take, text
 from famrisk_cli.data.fingerprints import fingerprints, scrambled
 from famrisk_cli.data.samples import NO_FAMILY, Samples
-from famrisk_cli.errors import InputError, UsageError
-from famrisk_cli.formats.people import MOST_LEVELS
-from famrisk_cli.messages import note, some, warn
+from famrisk_cli.errors import UsageError
+from famrisk_cli.messages import note, warn
 from famrisk_cli.methods.evaluation.cohort import Cohort, is_measurable
 from famrisk_cli.methods.evaluation.covariates import NULL_MODEL, covariate_models
-from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.evaluate import EvaluateOptions
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.jackknife import Blocks, deal_blocks
 from famrisk_cli.workflows.cohort import load_covariates
 from famrisk_cli.workflows.evaluate_inputs import Inputs, require_columns
+from famrisk_cli.workflows.groups import implied_prevalence, read_groups, stated_prevalences
 from famrisk_cli.workflows.run import Run
 
 EVERYONE = "all"
@@ -30,42 +29,12 @@ def _groups(options: EvaluateOptions, inputs: Inputs) -> dict[str, Integers]:
     if options.by is None:
         return {}
     column = require_columns(inputs.tables, options.by, "--by")[0]
-    codes, names = factorize(column.people.table.text(column.name))
-    if len(names) > MOST_LEVELS:
-        raise InputError(
-            f"{column.people.table.path}, column {column.name}, has {len(names):,} different "
-            f"values, and --by is limited to {MOST_LEVELS} groups. Give it a column of categories."
-        )
-    codes = np.append(codes, -1)[inputs.samples.join(column.people.samples)]
-    if ungrouped := np.count_nonzero(codes < 0):
+    groups = read_groups(column.people, column.name, inputs.samples)
+    if ungrouped := len(inputs.samples) - sum(map(len, groups.values())):
         note(f"{ungrouped:,} people have no {column.name} and count only in '{EVERYONE}'.")
-    groups = {name: np.flatnonzero(codes == names.index(name)) for name in sorted(names)}
     return {
-        f"{column.name}={name}" if name == EVERYONE else name: rows
-        for name, rows in groups.items()
-        if len(rows)
+        f"{column.name}={key}" if key == EVERYONE else key: rows for key, rows in groups.items()
     }
-
-
-def _stated_prevalences(options: EvaluateOptions, groups: list[str]) -> dict[str, float]:
-    stated = {}
-    for item in expand_names(options.group_prevalence):
-        group, _, number = item.rpartition("=")
-        is_number = number.replace(".", "", 1).isdecimal()
-        if group not in groups or not (is_number and 0 < float(number) < 1):
-            raise UsageError(
-                f"--group-prevalence {item} must be GROUP=K, with K a decimal between 0 and 1 and "
-                f"a group of --by ({some(groups, 20) or 'there are none'})."
-            )
-        stated[group] = float(number)
-    return stated
-
-
-def _implied_prevalence(prevalence: float, share: float, status: Floats) -> float:
-    """A group's prevalence, if its cases and controls were sampled at everyone's rates."""
-    cases = status.mean() * prevalence / share
-    controls = (1 - status.mean()) * (1 - prevalence) / (1 - share)
-    return float(cases / (cases + controls))
 
 
 def _cohort(
@@ -109,7 +78,7 @@ def _describe(cohort: Cohort) -> None:
 
 def _cohorts(options: EvaluateOptions, inputs: Inputs) -> Iterator[Cohort]:
     groups = _groups(options, inputs)
-    stated = _stated_prevalences(options, list(groups))
+    stated = stated_prevalences(options.group_prevalence, groups)
     status = inputs.outcome.values
     yield _cohort(options, inputs, EVERYONE, np.arange(len(status)), options.prevalence)
     for name, rows in groups.items():
@@ -118,7 +87,7 @@ def _cohorts(options: EvaluateOptions, inputs: Inputs) -> Iterator[Cohort]:
             continue
         prevalence = stated.get(name)
         if prevalence is None and options.prevalence is not None:
-            prevalence = _implied_prevalence(options.prevalence, status.mean(), status[rows])
+            prevalence = implied_prevalence(options.prevalence, status.mean(), status[rows].mean())
         yield _cohort(options, inputs, name, rows, prevalence)
 
 

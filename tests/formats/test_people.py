@@ -1,0 +1,131 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from famrisk_cli.errors import InputError
+from famrisk_cli.formats.people import (
+    read_covariates,
+    read_id_list,
+    read_outcome,
+    read_outcomes,
+    read_people,
+)
+from famrisk_cli.messages import Listener, listening
+from famrisk_cli.workflows.run import Log
+
+NA = np.nan
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="a.txt"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def column(file):
+    def table(cells):
+        rows = (f"p{row}\t{cell}\n" for row, cell in enumerate(cells.split(",")))
+        return read_people(file("IID\tx\n" + "".join(rows))).table
+
+    return table
+
+
+def test_ids_are_strings_and_join_in_any_order(file):
+    ours = read_people(file("#FID IID\nf 007\nf 7\nf 1e5\nf 100000\nf 7.0\nf NA12878\n")).samples
+    theirs = read_people(file("eid,x\nNA12878,1\n100000,1\n7,1\n007,1\n", "b.csv")).samples
+    assert ours.join(theirs).tolist() == [3, 2, -1, 1, -1, 0]
+
+
+def test_fid_counts_only_when_both_tables_have_it(file):
+    ours = read_people(file("FID IID\nf a\ng b\n")).samples
+    assert ours.join(read_id_list(file("g b\nh a\n"))).tolist() == [-1, 0]
+    assert ours.join(read_id_list(file("b\na\nb\n"))).tolist() == [1, 0]
+    assert ours.join(read_id_list(file("0 b\n0 a\n"))).tolist() == [1, 0]
+
+
+def test_no_common_ids_shows_both_sides(file):
+    ours, theirs = read_people(file("IID\n007\n")), read_people(file("IID\n7\n", "b.txt"))
+    with pytest.raises(InputError, match="first has 007; the second has 7"):
+        ours.samples.join(theirs.samples)
+
+
+def test_duplicate_and_empty_ids_are_errors(file):
+    with pytest.raises(InputError, match="duplicate IDs: a"):
+        read_people(file("IID,x\na,1\nb,1\na,2\n"))
+    with pytest.raises(InputError, match=r"line 3.*no ID"):
+        read_people(file("IID,x\na,1\n,1\n"))
+
+
+def test_ids_that_became_floats(file, tmp_path):
+    assert read_id_list(file("12.0\n3.0\n")).labels() == ["12", "3"]
+    pyarrow.parquet.write_table(pa.table({"eid": [1e11, 3.0]}), tmp_path / "a.parquet")
+    assert read_id_list(tmp_path / "a.parquet").labels() == ["100000000000", "3"]
+    with listening(log := Log(Listener())):
+        assert read_id_list(file("99999\n1e+05\n")).labels() == ["99999", "1e+05"]
+    assert "1e+05 look like numbers" in log.lines[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "coding"),
+    [
+        ("1,0,NA,", None),
+        ("2,1,-9,", None),
+        ("1.0,0.0,-9.0,nan", None),
+        ("Yes,no,unknown,-9", None),
+        ("TRUE,FALSE,?,.", None),
+        ("case,Control,N/A,#N/A", None),
+        ("2,1,0,-9", "12"),
+        ("1,0,2,NA", "01"),
+    ],
+)
+def test_status_codings(column, cells, coding):
+    outcome = read_outcome(column(cells), "x", coding)
+    assert outcome.binary
+    np.testing.assert_array_equal(outcome.values, [1, 0, NA, NA])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("0,1,2", "ambiguous.*--coding"),
+        ("0,1,-1", "line 4.*among 0/1/2"),
+        ("0,1,99", "line 4.*among 0/1/2"),
+        ("yes,no,maybe", "line 4.*'maybe'"),
+    ],
+)
+def test_doubtful_status_is_refused(column, cells, message):
+    with pytest.raises(InputError, match=message):
+        read_outcome(column(cells), "x")
+
+
+def test_minus_nine_is_a_measurement_among_values_that_low(column):
+    np.testing.assert_array_equal(read_outcome(column("1.5,-9,3"), "x").values, [1.5, NA, 3])
+    np.testing.assert_array_equal(read_outcome(column("-12,-9,3"), "x").values, [-12, -9, 3])
+
+
+def test_missingness_is_per_trait(file):
+    people = read_people(file("IID,a,b\np,1,\nq,,2.5\nr,0,3.5\n"))
+    first, second = read_outcomes(people, ["a", "b"], None)
+    np.testing.assert_array_equal([first.values, second.values], [[1, NA, 0], [NA, 2.5, 3.5]])
+
+
+def test_categories_ignore_how_they_were_typed(column):
+    found = read_covariates(column("York,leeds,Leeds.,NA, YORK,\uff59ork"), ["x"])
+    assert found.terms == ["x=york"]
+    np.testing.assert_array_equal(found.values[:, 0], [1, 0, 0, NA, 1, 1])
+    with pytest.raises(InputError, match=r"line 3.*new category"):
+        read_covariates(column("York,Hull"), found.columns)
+
+
+def test_a_stray_word_does_not_turn_numbers_into_categories(column):
+    with pytest.raises(InputError, match=r"line 4.*'old' is not a number"):
+        read_covariates(column("50,61,old"), ["x"])
+
+
+def test_saved_row_numbers_are_no_column(file):
+    assert read_people(file(",Unnamed: 0,IID,x\n0,0,a,1\n")).value_columns == ["x"]

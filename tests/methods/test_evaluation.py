@@ -1,0 +1,153 @@
+"""The figures against their definitions, and their errors against repeated samples."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import ndtr, ndtri
+from scipy.stats import t
+
+from famrisk_cli.data.traits import Outcome
+from famrisk_cli.methods.evaluation.cohort import Cohort, evaluate_cohort
+from famrisk_cli.methods.evaluation.ranking import Predictor, Ranked
+from famrisk_cli.stats.jackknife import Blocks, auc_replicates, deal_blocks
+from famrisk_cli.stats.metrics import auc
+from tests.reference.evaluation import jackknife, risk_figures, trait_figures
+
+V, K = 0.25, 0.15
+
+
+def labels(people, count):
+    return np.arange(people) * count // people
+
+
+def evaluated(outcome, *values, blocks=10, prevalence=None, is_risk=True, binary=True):
+    predictors = [Predictor(str(at), each, is_risk) for at, each in enumerate(values)]
+    runs = Blocks(np.bincount(labels(len(outcome), blocks)))
+    rows = np.arange(len(outcome))
+    cohort = Cohort("all", rows, Outcome("y", outcome, binary), predictors, runs, prevalence)
+    return evaluate_cohort(cohort, [("0", "1")], [10.0], [0.2])
+
+
+def population(random, people, prevalence=K):
+    score = random.normal(0, V**0.5, people)
+    status = 1.0 * (score + random.normal(0, (1 - V) ** 0.5, people) > -ndtri(prevalence))
+    return score, status
+
+
+def risk_of(score, prevalence=K):
+    return ndtr((score + ndtri(prevalence)) / (1 - V) ** 0.5)
+
+
+@pytest.mark.parametrize("prevalence", [None, 0.03])
+def test_disease_figures_equal_a_jackknife_by_brute_force(prevalence):
+    score, status = population(np.random.default_rng(1), 6000)
+    risk = risk_of(score.round(2))
+    found = evaluated(status, risk, prevalence=prevalence).findings["0"].estimates
+    slow = jackknife(lambda r, y: risk_figures(r, y, prevalence), labels(6000, 10), risk, status)
+    for name, (value, se) in slow.items():
+        one_step = name in ("r2_probit", "or_per_sd") or name.endswith("logit")
+        assert found[name].value == pytest.approx(value, rel=1e-6), name
+        assert found[name].se == pytest.approx(se, rel=0.02 if one_step else 1e-6), name
+
+
+def test_trait_figures_equal_a_jackknife_by_brute_force():
+    random = np.random.default_rng(2)
+    prediction = random.normal(1e4, 1, 500)
+    outcome = prediction + random.normal(size=500)
+    findings = evaluated(outcome, prediction, is_risk=False, binary=False).findings["0"]
+    for name, expected in jackknife(trait_figures, labels(500, 10), prediction, outcome).items():
+        found = findings.estimates[name]
+        assert (found.value, found.se) == pytest.approx(expected, rel=1e-6), name
+    means = outcome[prediction.argsort()].reshape(100, 5).mean(axis=1)
+    np.testing.assert_allclose(findings.percentiles["observed"], means)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.booleans()), max_size=40))
+def test_auc_replicates_with_ties_and_lopsided_blocks(people):
+    blocks, scores, status = np.array(sorted([*people, (0, 1, True), (3, 2, False)]), float).T
+    ranked = Ranked.of_disease(scores, status, Blocks(np.bincount(blocks.astype(int))), None)
+    with np.errstate(all="ignore"):
+        found = auc_replicates(*ranked.parts)
+    expected = [auc(scores[blocks != block], status[blocks != block]) for block in range(-1, 4)]
+    np.testing.assert_allclose(found, expected)
+
+
+def test_tails_by_hand_with_a_tie_across_the_cut():
+    # The top 10% is the 5 people at 9 (4 cases) and half of the 10 at 5 (2 cases).
+    scores = np.array([9.0] * 5 + [5.0] * 10 + [0.0] * 85)
+    status = np.array([1.0] * 4 + [0] + [1] * 2 + [0] * 8 + [1] * 14 + [0] * 71)
+    order = np.random.default_rng(3).permutation(100)
+    found = evaluated(status[order], scores[order], is_risk=False).findings["0"].estimates
+    assert found["risk_ratio_top_10"].value == pytest.approx((5 / 10) / (20 / 100))
+    assert found["odds_ratio_top_10"].value == pytest.approx((5 / 5) / (20 / 80))
+
+
+def test_a_case_control_sample_gives_the_population_figures():
+    random = np.random.default_rng(4)
+    score, status = population(random, 400_000, 0.03)
+    risk, sampled = risk_of(score, 0.03), (status == 1) | (random.random(len(status)) < 0.04)
+    truth = evaluated(status, risk).findings["0"].estimates
+    found = evaluated(status[sampled], risk[sampled], prevalence=0.03).findings["0"].estimates
+    for name in ("calibration_slope", "brier", "risk_ratio_top_10", "or_per_sd", "r2_probit"):
+        assert found[name].value == pytest.approx(truth[name].value, abs=3 * found[name].se), name
+        assert found[name].se < 0.04 * truth[name].value
+    scored = evaluated(status[sampled], score[sampled], prevalence=0.03, is_risk=False)
+    assert scored.findings["0"].estimates["r2_liability"].value == pytest.approx(V, abs=0.01)
+    assert truth["r2_probit"].value == pytest.approx(V, abs=0.01)
+
+
+def test_a_difference_is_among_the_people_who_have_both():
+    random = np.random.default_rng(5)
+    score, status = population(random, 1000)
+    known = random.random(1000) < 0.6
+    noisy = np.where(known, score + random.normal(size=1000), np.nan)
+    found = evaluated(status, score, noisy, is_risk=False)
+    assert found.findings["0"].estimates["auc"].value == pytest.approx(auc(score, status))
+    expected = jackknife(
+        lambda a, b, y: {
+            "delta_auc": auc(a, y) - auc(b, y),
+            "correlation": np.corrcoef(a, b)[0, 1],
+        },
+        *(each[known] for each in (labels(1000, 10), score, noisy, status)),
+    )
+    for name, pair in expected.items():
+        difference = found.differences["0", "1"][name]
+        assert (difference.value, difference.se) == pytest.approx(pair)
+
+
+def coverage(samples, people=2000, blocks=20):
+    """How often each 95% interval holds the truth, and the size of a paired test."""
+    random = np.random.default_rng(6)
+    score, status = population(random, 500_000)
+    truth = evaluated(status, risk_of(score)).findings["0"].estimates
+    names = ["auc", "r2_liability", "r2_probit", "calibration_slope", "brier", "or_per_sd"]
+    hits = dict.fromkeys((*names, "risk_ratio_top_10", "odds_ratio_top_10"), 0)
+    false_alarms = 0
+    for _ in range(samples):
+        score, status = population(random, people)
+        equals = (risk_of(score + random.normal(0, 0.3, people)) for _ in range(2))
+        found = evaluated(status, *equals, risk_of(score), blocks=blocks)
+        for name in hits:
+            estimate = found.findings["2"].estimates[name]
+            hits[name] += (
+                abs(estimate.value - truth[name].value) < t.isf(0.025, blocks - 1) * estimate.se
+            )
+        false_alarms += found.differences["0", "1"]["delta_r2_liability"].p < 0.05
+    return {name: count / samples for name, count in hits.items()}, false_alarms / samples
+
+
+def test_intervals_cover_at_their_stated_rate():
+    rates, size = coverage(80)
+    # Three binomial standard errors.
+    assert min(rates.values()) > 0.87, rates
+    assert 0.91 < np.mean(list(rates.values())) < 0.99
+    assert size < 0.13
+
+
+def test_blocks_hold_equal_numbers_of_whole_families():
+    draws = np.random.default_rng(7).integers(1 << 60, size=300)
+    blocks = deal_blocks(np.tile(draws, 3), 100).reshape(3, -1)
+    assert (blocks == blocks[0]).all()
+    assert np.bincount(blocks[0]).tolist() == [3] * 100
+    assert sorted(deal_blocks(draws[:7], 100)) == list(range(7))
