@@ -18,6 +18,7 @@ from famrisk_cli.data.arrays import (
     whole,
     word,
 )
+from famrisk_cli.data.fingerprints import Prints, all_differ, fingerprints, match_distinct
 from famrisk_cli.errors import InputError
 from famrisk_cli.messages import some
 
@@ -62,9 +63,17 @@ class Samples:
         fid = pa.repeat(word(NO_FAMILY), len(self)) if self.fid is None else self.fid
         return {"FID": fid, "IID": self.iid}
 
+    @cached_property
+    def _prints(self) -> Prints:
+        return fingerprints(self.iid)
+
+    @cached_property
+    def _iids_differ(self) -> bool:
+        return all_differ(self._prints)
+
     def repeated(self) -> Flags:
         """Who repeats an earlier row."""
-        if len(pc.unique(self.iid)) == len(self):
+        if self._iids_differ:
             return np.zeros(len(self), bool)
         return positions(self._full_ids, self._full_ids) != np.arange(len(self))
 
@@ -79,15 +88,18 @@ class Samples:
         """Each person's row in `other`, or -1: by FID and IID when both have them, else by IID."""
         both = self.fid is not None and other.fid is not None
         for side, rival in ((self, other), (other, self)):
-            if side.fid is not None and not both:
+            if side.fid is not None and not both and not side._iids_differ:
                 Samples(None, side.iid, side.source).require_unique(
                     f"They differ only in FID, which {rival.source} lacks: add an FID column to it."
                 )
         if self.iid.equals(other.iid) and (not both or self.fid == other.fid):
             return np.arange(len(self))
-        if both:
+        if both and not (len(other) and other._iids_differ):
             return positions(self._full_ids, other._full_ids)
-        return positions(self.iid, other.iid)
+        rows = match_distinct(self.iid, self._prints, other.iid, other._prints)
+        if both:
+            rows[~to_numpy(pc.equal(self.fid, take(other.fid, rows.clip(0))))] = -1
+        return rows
 
     def join(self, other: "Samples") -> Integers:
         """As `rows_in`, and an error if the two have nobody in common."""
@@ -107,7 +119,7 @@ class Samples:
     def families(self) -> Integers:
         """A number per family, from 0. An FID that is 0, or the same for everyone, is no family."""
         alone = np.arange(len(self))
-        if self.fid is None or len(pc.unique(self.fid)) == 1:
+        if self.fid is None or self.fid.equals(self.iid) or len(pc.unique(self.fid)) == 1:
             return alone
         unrelated = to_numpy(pc.equal(self.fid, word(NO_FAMILY)))
         first_member = np.where(unrelated, alone, positions(self.fid, self.fid))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import Flags, Integers, Text, factorize, join_text, take, to_arrow
 
@@ -84,6 +85,13 @@ class Variants:
             "effect_allele": self.allele,
             "other_allele": self.other_allele,
         }
+
+    def names(self) -> Text:
+        """As `--extract` lists them: the ID, or chrom:pos:other:allele where there is none."""
+        if not self.id.null_count:
+            return self.id
+        place = (self.chrom_name, to_arrow(self.pos), self.other_allele, self.allele)
+        return pc.coalesce(self.id, join_text(*place, separator=":"))
 
     def labels(self, index: Integers | Flags | slice = slice(3)) -> list[str]:
         """Some variants, for a message."""

@@ -26,6 +26,7 @@ class Reason(IntEnum):
     CHROMOSOME_Y = 13
     NOT_IN_REFERENCE = 14
     IMPUTED_FROM_REFERENCE = 15
+    ID_MISMATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,3 +45,4 @@ class Weights:
     per_copies: Floats | None = None
     genome_allele: Text | None = None
     build: str | None = None
+    ids_may_be_renamed: bool = False

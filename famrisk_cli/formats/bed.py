@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Integers
-from famrisk_cli.data.samples import UNKNOWN_SEX, Samples
+from famrisk_cli.data.arrays import Bytes, Integers, factorize
+from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
 from famrisk_cli.data.variants import Variants
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats import delimited
-from famrisk_cli.formats.people import FAM_COLUMNS, read_sex, samples_of
+from famrisk_cli.formats.decoded import opened
+from famrisk_cli.formats.people import FAM_COLUMNS, samples_of
 from famrisk_cli.formats.tables import Table, table_at
 from famrisk_cli.genotypes.matrix import MOST_CHUNK_VARIANTS
 from famrisk_cli.genotypes.packed import PackedBlock
@@ -24,6 +25,7 @@ MAGIC = b"\x6c\x1b\x01"
 BIM_COLUMNS = ("chrom", "variant_id", "centimorgans", "pos", "allele_1", "allele_2")
 # Past this many bytes between wanted rows, reading ahead fetches mostly unwanted ones.
 SPARSE_GAP = 256 << 10
+SAMPLED_ROWS = 128
 
 
 def _read_plink_table(path: Path, names: tuple[str, ...], unused: tuple[str, ...]) -> Table:
@@ -53,14 +55,18 @@ def read_bim(path: Path) -> Variants:
     return Variants.of(ids, chrom, read_positions(table, "pos"), first, second)
 
 
+def lenient_sex(table: Table) -> Integers:
+    """PLINK allows any code for unknown, and sex matters only on X, which then asks for it."""
+    codes, cells = (
+        factorize(table.text("sex")) if table.find("sex") else (np.full(len(table), -1), [])
+    )
+    known = {"1": MALE, "2": FEMALE, "m": MALE, "f": FEMALE, "male": MALE, "female": FEMALE}
+    return np.array([known.get(cell.lower(), UNKNOWN_SEX) for cell in [*cells, ""]], np.int8)[codes]
+
+
 def read_fam(path: Path) -> tuple[Samples, Integers]:
     table = _read_plink_table(path, FAM_COLUMNS, unused=("father_id", "mother_id", "status"))
-    try:
-        sex = read_sex(table, "sex")
-    except InputError:
-        # PLINK allows any code for unknown, and sex matters only on X, which then asks for it.
-        sex = np.full(len(table), UNKNOWN_SEX, np.int8)
-    return samples_of(table).require_unique(), sex
+    return samples_of(table).require_unique(), lenient_sex(table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,34 +116,39 @@ class BedSource:
         yield block if length == wanted else PackedBlock.of(block.to_bytes(), block.people)
 
 
+def _last_byte_disagrees(tails: Bytes, people: int) -> bool:
+    """Whether the ends of some rows show more or fewer people than a `.fam` of the right size has.
+
+    Writers pad a row with one constant, usually zero, which reads as two copies of allele 1.
+    """
+    codes = ((tails[:, :, None] >> np.arange(0, 8, 2)) & 3).reshape(len(tails), -1)
+    last = codes.shape[1] - 1 - -people % 4
+    if (codes[:, last + 1 :] != codes[0, last + 1 :]).any():
+        return True
+    chance_of_zeros = ((codes[:, :last] == 0).sum(axis=1) + 1) / (last + 1)
+    return people % 4 != 1 and not codes[:, last].any() and np.log10(chance_of_zeros).sum() < -30
+
+
 def _check_bed(source: BedSource) -> None:
     path, people, variants = source.path, len(source.samples), len(source.variants)
-    try:
-        with path.open("rb") as file:
-            magic, size = file.read(len(MAGIC)), os.fstat(file.fileno()).st_size
-            expected = len(MAGIC) + variants * source.row_bytes
-            ends = [
-                os.pread(file.fileno(), 1, len(MAGIC) + (row + 1) * source.row_bytes - 1)
-                for row in range(0, variants, max(1, variants // 32))
-                if size == expected and people % 4
-            ]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the prefix.") from None
+    expected, tail = len(MAGIC) + variants * source.row_bytes, min(source.row_bytes, 16)
+    ends = len(MAGIC) + source.row_bytes * np.arange(1, variants + 1, -(-variants // SAMPLED_ROWS))
+    with opened(path) as file:
+        magic, size = os.pread(file, len(MAGIC), 0), os.fstat(file).st_size
+        tails = b"".join(os.pread(file, tail, end - tail) for end in ends.tolist())
     if magic != MAGIC:
         cause = "is sample-major" if magic == MAGIC[:2] + b"\0" else "is not a PLINK .bed file"
         raise InputError(f"{path} {cause}. Write it variant-major with plink --make-bed.")
     if size != expected:
         raise InputError(
-            f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the {variants:,} "
-            f"variants of its .bim need {expected:,}. Either the .bed is truncated, or the .fam or "
-            ".bim has the wrong length. Copy the three files again from one fileset."
+            f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the "
+            f"{variants:,} variants of its .bim need {expected:,}. Either the .bed is truncated, or "
+            "the .fam or .bim has the wrong length. Copy the three files again from one fileset."
         )
-    # A .fam short by up to three people leaves the size right, and their calls in the padding.
-    # Writers pad with one constant, usually zero.
-    if len({end[0] >> 2 * (people % 4) for end in ends}) > 1:
+    if _last_byte_disagrees(np.frombuffer(tails, np.uint8).reshape(-1, tail), people):
         raise InputError(
-            f"{path} has calls for more than the {people:,} people of its .fam, so the .fam has the "
-            "wrong length. Copy the three files again from one fileset."
+            f"{path} holds calls for a few more or fewer people than the {people:,} of its .fam, so "
+            "the .fam has the wrong length. Copy the three files again from one fileset."
         )
 
 

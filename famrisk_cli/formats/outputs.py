@@ -88,7 +88,6 @@ def read_output(path: Path) -> "pd.DataFrame":
         dtype=dict.fromkeys(TEXT_COLUMNS, str),
         keep_default_na=False,
         na_values="NA",
-        float_precision="round_trip",
     )
 
 

@@ -221,4 +221,6 @@ def read_weights(
         per_copies,
         table.text("REF") if table.find("REF") else None,
         next((build for build in builds if build and build != "NR"), None),
+        # The Catalog's rsIDs come from other dbSNP releases than the genotypes' do.
+        ids_may_be_renamed=bool(table.find("effect_weight", "hm_pos")),
     )

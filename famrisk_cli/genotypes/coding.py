@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 
 TWO, MISSING, ONE, ZERO = range(4)
 COPIES = np.array([2.0, np.nan, 1.0, 0.0])
@@ -38,6 +38,10 @@ class Moments:
     def sd(self) -> Floats:
         """Over everyone, with missing calls at the mean."""
         return np.sqrt(self.squares / self.people)
+
+    def take(self, variants: Integers | Flags | slice) -> "Moments":
+        picked = (self.called[variants], self.mean[variants], self.squares[variants])
+        return Moments(self.people, *picked)
 
     def centred(self) -> Floats:
         return allele_counts(self.mean) - self.mean[:, None]

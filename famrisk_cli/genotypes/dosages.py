@@ -1,18 +1,27 @@
-"""Blocks of dosages. A dosage is shared between the two codes around it, by its distance to each."""
+"""Blocks of dosages, and the threads that their kernels run in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
-from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
 from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.kernels.dosages import (
+    add_dosage_code_sums,
+    add_dosage_products,
+    count_nearest_calls,
+    decode_dosage_rows,
+    sum_dosage_powers,
+)
+from famrisk_cli.kernels.jit import Lanes
+from famrisk_cli.resources import parallel_map, thread_spans
 
 
 @dataclass(frozen=True, eq=False)
 class DosageBlock:
-    """Variants x people of float32 in 0..2; NaN is missing."""
+    """C-contiguous variants x people of float32 in 0..2; NaN is missing."""
 
     dosages: Floats
 
@@ -23,40 +32,51 @@ class DosageBlock:
     def __len__(self) -> int:
         return len(self.dosages)
 
+    def _by_rows(self, work: Callable[..., object], *arrays: np.ndarray) -> None:
+        parallel_map(
+            lambda rows: work(self.dosages[rows], *(array[rows] for array in arrays)),
+            thread_spans(len(self)),
+        )
+
     def take(self, variants: Integers | slice) -> "DosageBlock":
-        return DosageBlock(self.dosages[variants])
+        return DosageBlock(np.ascontiguousarray(self.dosages[variants]))
 
     def select(self, people: Selection) -> "DosageBlock":
-        dosages = self.dosages.take(people.index, axis=1)
-        dosages[:, people.index < 0] = np.nan
-        return DosageBlock(dosages)
-
-    def _shares(self) -> Floats:
-        """Variants x codes x people."""
-        shares = np.empty((len(self), 4, self.people))
-        for code, copies in ((ZERO, 0.0), (ONE, 1.0), (TWO, 2.0)):
-            shares[:, code] = np.fmax(0, 1 - np.abs(self.dosages - np.float64(copies)))
-        shares[:, MISSING] = np.isnan(self.dosages)
-        return shares
+        chosen = np.empty((len(self), len(people.index)), np.float32)
+        self._by_rows(lambda own, out: own.take(people.index, 1, out, mode="clip"), chosen)
+        return DosageBlock(chosen)
 
     def counts(self) -> Integers:
-        nearest = np.rint(self.dosages)
-        by_code = [nearest == 2, np.isnan(nearest), nearest == 1, nearest == 0]
-        return np.array([flags.sum(axis=1) for flags in by_code]).T
+        counts = np.empty((len(self), 4), np.int64)
+        self._by_rows(count_nearest_calls, counts)
+        return counts
 
     def power_sums(self) -> Floats:
-        dosages = self.dosages.astype(np.float64)
-        return np.array(
-            [np.nansum(each, axis=1) for each in (dosages * 0 + 1, dosages, dosages**2)]
-        ).T
+        sums = np.empty((len(self), 3))
+        self._by_rows(sum_dosage_powers, sums)
+        return sums
 
     def dense(self, coding: Floats) -> Floats:
-        known = np.einsum("jc,jci->ji", np.nan_to_num(coding), self._shares())
-        return np.where(np.isnan(self.dosages), coding[:, [MISSING]], known).astype(coding.dtype)
+        dense = np.empty(self.dosages.shape, coding.dtype)
+        self._by_rows(decode_dosage_rows, np.ascontiguousarray(coding), dense)
+        return dense
 
     def add_products(self, values: Floats, sums: Panels) -> None:
-        products = np.tensordot(self._shares(), values, ((0, 1), (0, 1)))
-        sums.data[...] += Panels.of(products.astype(sums.data.dtype)).data
+        by_panel, lanes = sums.split_values(values, len(self)), Lanes(sums.lanes)
+
+        def add(people: slice) -> None:
+            for part, data in zip(by_panel, sums.data, strict=True):
+                add_dosage_products(self.dosages, part, people.start, people.stop, data, lanes)
+
+        parallel_map(add, thread_spans(self.people, 16))
 
     def code_sums(self, residuals: Panels) -> Floats:
-        return (self._shares() @ residuals.matrix()).astype(residuals.data.dtype)
+        panels, _, lanes = residuals.data.shape
+        sums = np.zeros((panels, len(self), 4, lanes), residuals.data.dtype)
+
+        def add(own: Floats, *parts: Floats) -> None:
+            for part, data in zip(parts, residuals.data, strict=True):
+                add_dosage_code_sums(own, data, part, Lanes(lanes))
+
+        self._by_rows(add, *sums)
+        return np.concatenate(list(sums), axis=2)[:, :, : residuals.columns]

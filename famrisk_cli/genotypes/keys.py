@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
-from famrisk_cli.data.arrays import Integers, Text, text_bytes, word
+from famrisk_cli.data.arrays import Flags, Integers, Text, text_bytes, word
 from famrisk_cli.data.variants import PSEUDO_AUTOSOMAL, UNPLACED, Variants, X
 from famrisk_cli.kernels.matching import chain_keys, code_alleles, find_keys, hash_ids, hash_rows
 from famrisk_cli.resources import parallel_map, thread_spans
@@ -38,6 +38,12 @@ class KeyTable:
             thread_spans(len(wanted)),
         )
         return rows
+
+    def is_repeated(self, rows: Integers) -> Flags:
+        """Whether another row has the same key as each of these."""
+        own = KeyTable.of(self.keys[rows])
+        first = own.find(self.keys)
+        return np.bincount(first[first >= 0], minlength=len(rows))[own.find(own.keys)] > 1
 
 
 class VariantKeys:

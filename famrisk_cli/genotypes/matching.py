@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
-from famrisk_cli.data.arrays import Flags, Integers
+from famrisk_cli.data.arrays import Flags, Integers, take, to_numpy
 from famrisk_cli.data.variants import Y
 from famrisk_cli.data.weights import Reason
 from famrisk_cli.genotypes.keys import KeyTable, VariantKeys
@@ -25,10 +26,14 @@ from famrisk_cli.resources import parallel_map, thread_spans
 
 # The share of variants that may lie on the other strand while the files count as on one.
 STRAY_STRAND_SHARE = 0.001
+# In files whose IDs agree but for this share, another rsID is taken as another variant.
+STRAY_ID_SHARE = 0.01
 MOST_VARIANTS_AT_A_SITE = 1_000
 
-REASON_OF_FIT = np.full(TIED + 1, Reason.USED, np.int8)
+RENAMED = TIED + 2
+REASON_OF_FIT = np.full(RENAMED + 1, Reason.USED, np.int8)
 REASON_OF_FIT[[NO_SITE, TIED]] = Reason.NOT_FOUND, Reason.AMBIGUOUS_INDEL
+REASON_OF_FIT[RENAMED] = Reason.ID_MISMATCH
 REASON_OF_FIT[[MISMATCH, OTHER_STRAND]] = Reason.ALLELE_MISMATCH
 
 
@@ -61,7 +66,13 @@ def _search(
     return found, fits
 
 
-def _locate(weights: VariantKeys, genotypes: VariantKeys) -> tuple[Integers, Integers, bool]:
+def _has_rsid(keys: VariantKeys, rows: Integers) -> Flags:
+    return to_numpy(pc.match_substring_regex(take(keys.variants.id, rows), r"^rs\d+$"))
+
+
+def _locate(
+    weights: VariantKeys, genotypes: VariantKeys, heed_ids: bool
+) -> tuple[Integers, Integers, bool]:
     """By site, and by ID where that fails. If shared IDs mostly differ in site, by ID alone."""
     found, fits = _search(weights, slice(None), "sites", genotypes, genotypes.by_site)
     confirmed = (fits >= MONOMORPHIC) & (genotypes.ids[found] == weights.ids) & (weights.ids != 0)
@@ -71,19 +82,33 @@ def _locate(weights: VariantKeys, genotypes: VariantKeys) -> tuple[Integers, Int
     by_id, id_fits = _search(weights, doubtful, "ids", genotypes, genotypes.by_id)
     own_site, site = weights.sites[doubtful], genotypes.sites[by_id]
     moved = (id_fits >= MONOMORPHIC) & (own_site != 0) & (site != 0) & (own_site != site)
+    if moved.any():
+        # An ID that several variants carry says nothing about where one of them is.
+        is_repeated = weights.by_id.is_repeated(doubtful) | genotypes.by_id.is_repeated(by_id)
+        id_fits[moved & is_repeated] = NO_SITE
+        moved &= ~is_repeated
     build_mismatch = bool(moved.sum() > confirmed.sum())
     if build_mismatch:
         fits[~confirmed] = NO_SITE
     # An ID that turns up on another chromosome is another variant's.
     id_fits[moved & (own_site >> 32 != site >> 32)] = NO_SITE
+    renamed = doubtful[(fits[doubtful] >= MONOMORPHIC) & (id_fits == NO_SITE)]
+    if heed_ids and 0 < len(renamed) < STRAY_ID_SHARE * confirmed.sum():
+        is_repeated = genotypes.by_id.is_repeated(found[renamed]) | weights.by_id.is_repeated(
+            renamed
+        )
+        conflict = _has_rsid(weights, renamed) & _has_rsid(genotypes, found[renamed]) & ~is_repeated
+        fits[renamed[conflict]] = RENAMED
     better = (fits[doubtful] < MONOMORPHIC) & (id_fits > fits[doubtful])
     found[doubtful[better]], fits[doubtful[better]] = by_id[better], id_fits[better]
     return found, fits, build_mismatch
 
 
-def match_alleles(weights: VariantKeys, genotypes: VariantKeys, ambiguous: str) -> Match:
+def match_alleles(
+    weights: VariantKeys, genotypes: VariantKeys, ambiguous: str, heed_ids: bool = True
+) -> Match:
     """`ambiguous` is auto, drop or keep, for A/T and C/G variants, whose letters hide the strand."""
-    found, fits, build_mismatch = _locate(weights, genotypes)
+    found, fits, build_mismatch = _locate(weights, genotypes, heed_ids)
     swapped, kind = (fits & SWAPPED).view(bool), fits & ~SWAPPED
     reason = REASON_OF_FIT[fits]
     effect, other = weights.alleles.T

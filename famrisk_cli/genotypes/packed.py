@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from famrisk_cli.data.arrays import Bytes, Floats, Integers
-from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
+from famrisk_cli.genotypes.coding import ONE, TWO, ZERO
 from famrisk_cli.genotypes.panels import PEOPLE_MULTIPLE, Panels, aligned_zeros, round_up
 from famrisk_cli.kernels.calls import (
     SQUEEZE_STEPS,
@@ -28,14 +28,14 @@ SQUEEZE_SHARE = 1 / 10
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """People to take from a source of `total`, in order; -1 is someone with no calls there."""
+    """People to take from a source of `total`, in order."""
 
     index: Integers
     total: int
 
     @cached_property
     def can_squeeze(self) -> bool:
-        ascending = self.index[0] >= 0 and bool((np.diff(self.index) > 0).all())
+        ascending = bool((np.diff(self.index) > 0).all())
         return ascending and len(self.index) > SQUEEZE_SHARE * self.total
 
     @cached_property
@@ -56,11 +56,9 @@ class Selection:
         return masks[:, :, 0], 2 * kept.sum(axis=1)
 
     @cached_property
-    def gather_plan(self) -> tuple[Integers, Bytes]:
-        """The index padded to whole bytes, and the low bit of each absent person's call."""
-        index = np.pad(self.index, (0, -len(self.index) % 4))
-        absent = np.stack([index < 0, np.zeros(len(index), bool)], axis=1)
-        return np.maximum(index, 0).astype(np.uint32), np.packbits(absent, bitorder="little")
+    def padded_index(self) -> Integers:
+        """The index, padded to whole bytes."""
+        return np.pad(self.index, (0, -len(self.index) % 4)).astype(np.uint32)
 
 
 def _tiles(people: slice, panels: Panels) -> list[slice]:
@@ -125,12 +123,8 @@ class PackedBlock:
             if people.can_squeeze:
                 masks, bits = people.squeeze_plan
                 squeeze_people(self.calls, offsets, masks, bits, np.empty_like(bits), packed)
-                return
-            index, absent = people.gather_plan
-            gather_people(self.calls, offsets, index, packed)
-            if absent.any():
-                packed[:, : len(absent)] &= ~(3 * absent)
-                packed[:, : len(absent)] |= MISSING * absent
+            else:
+                gather_people(self.calls, offsets, people.padded_index, packed)
 
         parallel_map(repack, thread_spans(len(self)))
         return selected
@@ -161,10 +155,7 @@ class PackedBlock:
         return dense
 
     def add_products(self, values: Floats, sums: Panels) -> None:
-        panels, padded_people, lanes = sums.data.shape
-        padded = np.zeros((round_up(len(self), GROUP), 4, panels * lanes), sums.data.dtype)
-        padded[: len(self), :, : sums.columns] = values
-        by_panel = [np.ascontiguousarray(part) for part in np.split(padded, panels, axis=2)]
+        by_panel = sums.split_values(values, round_up(len(self), GROUP))
 
         def add(people: slice) -> None:
             scratch = _scratch(sums)
@@ -174,7 +165,7 @@ class PackedBlock:
                         self.calls, self.offsets, part, tile.start // 4, data[tile], *scratch
                     )
 
-        parallel_map(add, thread_spans(padded_people, PEOPLE_MULTIPLE))
+        parallel_map(add, thread_spans(sums.data.shape[1], PEOPLE_MULTIPLE))
 
     def code_sums(self, residuals: Panels) -> Floats:
         panels, padded_people, lanes = residuals.data.shape

@@ -65,6 +65,14 @@ class Panels:
         columns = min(self.lanes, self.columns - panel * self.lanes)
         return Panels(self.data[panel : panel + 1], self.people, columns)
 
+    def split_values(self, values: Floats, rows: int) -> list[Floats]:
+        """Variants x 4 x columns as one array for each panel, padded with zeros to `rows`."""
+        parts = np.zeros((len(self.data), rows, 4, self.lanes), self.data.dtype)
+        for panel, part in enumerate(parts):
+            own = values[:, :, panel * self.lanes : (panel + 1) * self.lanes]
+            part[: len(own), :, : own.shape[2]] = own
+        return list(parts)
+
     def column(self, column: int) -> Floats:
         """A view."""
         return self.data[column // self.lanes, : self.people, column % self.lanes]

@@ -41,6 +41,9 @@ class GenotypeOptions(PeopleOptions):
     bgen: Annotated[Files | None, Option("BGEN file.")] = None
     sample: Annotated[Files | None, Option("The .sample file of --bgen.")] = None
     vcf: Annotated[Files | None, Option("VCF or BCF file.")] = None
+    id_delim: Annotated[
+        str | None, Option("Split the IDs in a VCF or BGEN into FID and IID here.", "CHARACTER")
+    ] = None
     extract: Annotated[File | None, Option("Use only these variant IDs.")] = None
     exclude: Annotated[File | None, Option("Leave these variant IDs out.")] = None
     chr: Annotated[Names | None, Option("Use only these chromosomes, such as 1-22,X.")] = None

@@ -1,6 +1,7 @@
 """From the genotype options to a matrix of the chosen people and variants."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from famrisk_cli.genotypes.source import Source
 from famrisk_cli.messages import note, warn
 from famrisk_cli.options.common import GenotypeOptions
 from famrisk_cli.options.declare import File, Files, expand_names, expand_range, listed
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.workflows.cohort import chosen_people
 
 
@@ -30,19 +32,52 @@ def _expanded(patterns: Files | None, suffix: str) -> list[str]:
         if absent := [name for name in names if name not in present]:
             warn(f"{pattern}: there is no {', '.join(absent)}.")
         found += present
-    return found
+    return list(dict.fromkeys(found))
 
 
-def _open_sources(options: GenotypeOptions) -> list[Source]:
+def _open_vcf(path: Path, options: GenotypeOptions, sites: Variants | None) -> Source:
+    from famrisk_cli.formats.bgzf import SeekableText
+    from famrisk_cli.formats.vcf import open_vcf
+
+    if sites and any(os.path.exists(f"{path}.{index}") for index in ("tbi", "csi")):
+        from famrisk_cli.formats.htslib import open_at_sites
+
+        if source := open_at_sites(path, sites, options.id_delim):
+            return source
+    if (text := SeekableText.open(path)) and path.suffix != ".bcf":
+        return open_vcf(text, options.id_delim)
+    from famrisk_cli.formats.htslib import open_with_htslib
+
+    return open_with_htslib(path, options.id_delim)
+
+
+def _open_bgens(options: GenotypeOptions) -> list[Source]:
+    from famrisk_cli.formats.bgen import open_bgen
+
+    files, samples = _expanded(options.bgen, ""), _expanded(options.sample, "")
+    if len(samples) not in (0, 1, len(files)):
+        raise UsageError("Give one --sample for all the --bgen files, or one for each.")
+    paired = samples if len(samples) == len(files) else [next(iter(samples), "")] * len(files)
+    return [open_bgen(*pair, options.id_delim) for pair in zip(files, paired, strict=True)]
+
+
+def _open_sources(options: GenotypeOptions, sites: Variants | None) -> list[Source]:
+    """Each format's libraries are imported only when it is used."""
     if not has_genotypes(options):
         raise UsageError("No genotypes were given. Give --bfile, --pfile, --bgen or --vcf.")
-    return [open_bed(prefix) for prefix in _expanded(options.bfile, ".bed")]
+    sources: list[Source] = [*parallel_map(open_bed, _expanded(options.bfile, ".bed"))]
+    if options.pfile:
+        from famrisk_cli.formats.pgen import open_pgen
+
+        sources += map(open_pgen, _expanded(options.pfile, ".pgen"))
+    sources += _open_bgens(options) if options.bgen else []
+    return sources + [_open_vcf(Path(name), options, sites) for name in _expanded(options.vcf, "")]
 
 
 def _listed_variants(file: File, variants: Variants) -> Flags:
     names = ("variant_id", "ID", "SNP", "rsID")
     table = read_table(file, names, name_headerless=lambda row: names[:1])
-    return positions(variants.id, table.text(table.require(*names))) >= 0
+    return positions(variants.names(), table.text(table.require(*names))) >= 0
 
 
 def _chromosomes(options: GenotypeOptions) -> list[int]:
@@ -76,8 +111,9 @@ def _chosen_variants(options: GenotypeOptions, variants: Variants) -> Flags:
     return chosen
 
 
-def open_genotypes(options: GenotypeOptions) -> GenotypeMatrix:
-    sources = _open_sources(options)
+def open_genotypes(options: GenotypeOptions, sites: Variants | None = None) -> GenotypeMatrix:
+    """`sites`, if given, are all that is wanted: an indexed VCF may leave the rest unread."""
+    sources = _open_sources(options, sites)
     matrix = GenotypeMatrix.of(sources)
     people, variants = matrix.shape
     note(f"Genotypes: {people:,} people and {variants:,} variants in {len(sources)} file(s).")

@@ -18,11 +18,10 @@ from famrisk_cli.methods.scoring.cohort import FEWEST_FOR_FREQUENCIES
 from famrisk_cli.methods.scoring.outcome import Account
 from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.score import ScoreOptions
-from famrisk_cli.workflows.genotype_input import open_genotypes
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
 from famrisk_cli.workflows.references import ADJUSTED_ENDINGS, read_references
 from famrisk_cli.workflows.run import Run
-from famrisk_cli.workflows.scoring import Scored, Scorer
+from famrisk_cli.workflows.scoring import Scored, Scorer, open_for_scoring
 
 
 def _match_row(score: Scored) -> dict[str, object]:
@@ -140,7 +139,7 @@ def _sound(scores: list[Scored]) -> list[Scored]:
 
 def score(options: ScoreOptions, run: Run) -> None:
     references = None if options.reference is None else read_references(options.reference)
-    matrix = open_genotypes(options)
+    matrix = open_for_scoring(options)
     scorer = Scorer(matrix, references, options.ambiguous, options.min_overlap, options.male_x)
     scores = scorer.match_files(options)
     if options.dry_run and any(each.account for each in scores):

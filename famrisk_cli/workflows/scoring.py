@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from famrisk_cli.data.arrays import Floats, Integers, to_numpy
 from famrisk_cli.data.reference import ScoreReference
 from famrisk_cli.data.samples import Samples
-from famrisk_cli.data.variants import X
+from famrisk_cli.data.variants import Variants, X
 from famrisk_cli.data.weights import Weights
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.fasta import read_bases
@@ -20,7 +21,7 @@ from famrisk_cli.formats.weights import SPELLINGS, file_stem, read_weights
 from famrisk_cli.genotypes.keys import VariantKeys
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard, State
-from famrisk_cli.messages import note, some, warn
+from famrisk_cli.messages import Listener, listening, note, some, warn
 from famrisk_cli.methods.scoring.cohort import sum_plans
 from famrisk_cli.methods.scoring.outcome import Account, settle
 from famrisk_cli.methods.scoring.plan import Plan, Planner
@@ -33,6 +34,7 @@ from famrisk_cli.workflows.genotype_input import open_genotypes
 Parts = Callable[[Callable[[Shard], State]], list[State]]
 
 BYTES_PER_WEIGHT = 120
+FEW_WEIGHTS = 1 << 20  # Bytes.
 NOT_WEIGHTS = (".json", ".log", ".md", ".html", ".md5", ".tbi")
 
 
@@ -69,6 +71,24 @@ def weights_files(options: WeightsOptions) -> list[Path]:
     if not files:
         raise UsageError("No weights were given. Give --weights FILE.")
     return list(dict.fromkeys(files))
+
+
+def _read(options: WeightsOptions, path: Path) -> Weights:
+    given = {role: name for role in SPELLINGS if (name := getattr(options, f"{role}_col"))}
+    return read_weights(path, given, expand_names(options.weight_cols))
+
+
+def open_for_scoring(options: WeightsOptions) -> GenotypeMatrix:
+    """A few weights that all have positions can be looked up in a VCF's index."""
+    files, sites = weights_files(options), None
+    if (
+        options.vcf
+        and all(map(Path.is_file, files))
+        and sum(map(os.path.getsize, files)) < FEW_WEIGHTS
+    ):
+        with listening(Listener()), suppress(InputError):
+            sites = Variants.concatenate([_read(options, path).variants for path in files])
+    return open_genotypes(options, sites if sites and (sites.pos > 0).all() else None)
 
 
 def _genome_copies(options: WeightsOptions, weights: Weights) -> Floats | None:
@@ -154,11 +174,10 @@ class Scorer:
             yield self._judged(Scored(plan.name, plan.source), Account.of(plan), fault)
 
     def match_files(self, options: WeightsOptions) -> list[Scored]:
-        given = {role: name for role in SPELLINGS if (name := getattr(options, f"{role}_col"))}
         scores: list[Scored] = []
         for path in weights_files(options):
             try:
-                weights = read_weights(path, given, expand_names(options.weight_cols))
+                weights = _read(options, path)
                 genome_copies = _genome_copies(options, weights)
             except InputError as error:
                 scores.append(Scored(file_stem(path), str(path), fault=str(error)))
@@ -228,7 +247,7 @@ def score_people(
     options: WeightsOptions, references: Sequence[ScoreReference]
 ) -> tuple[Samples, list[Floats]]:
     """The people of the genotype options, and their sums under each frozen reference."""
-    scorer = Scorer(open_genotypes(options), references)
+    scorer = Scorer(open_for_scoring(options), references)
     matched = scorer.match_files(options)
     by_digest = {score.account.plan.digest: score for score in matched if score.account}
     if any(reference.weights not in by_digest for reference in references):

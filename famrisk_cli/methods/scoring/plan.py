@@ -99,13 +99,13 @@ class Planner:
 
     def plans(self) -> Iterator[Plan]:
         keys, matches = VariantKeys(self.weights.variants), {}
-        hashes = keys.row_hashes()
+        hashes, heed_ids = keys.row_hashes(), not self.weights.ids_may_be_renamed
         for name, values in self.weights.scores.items():
             digest = _digest(self.weights, hashes, values)
             reference = self.references.get(digest) if self.references else None
             rule = reference.ambiguous if reference else self.ambiguous
             if rule not in matches:
-                matches[rule] = match_alleles(keys, self.genotypes, rule)
+                matches[rule] = match_alleles(keys, self.genotypes, rule, heed_ids)
             yield self._plan(name, digest, hashes, matches[rule], reference)
 
     def _per_copies(self, rows: Integers) -> Floats:
@@ -196,7 +196,13 @@ class Planner:
         )
 
 
-_LOST = (Reason.NOT_FOUND, Reason.ALLELE_MISMATCH, Reason.AMBIGUOUS_STRAND, Reason.AMBIGUOUS_INDEL)
+_LOST = (
+    Reason.NOT_FOUND,
+    Reason.ALLELE_MISMATCH,
+    Reason.AMBIGUOUS_STRAND,
+    Reason.AMBIGUOUS_INDEL,
+    Reason.ID_MISMATCH,
+)
 
 
 def _distinct(rows: Integers, hashes: Integers, values: Floats, reason: Integers) -> Integers:

@@ -1,0 +1,94 @@
+"""Products and counts on dosages. A dosage is shared between the two codes around it."""
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.kernels.jit import Lanes, inline, kernel
+from famrisk_cli.kernels.vectors import load, store, width, zeros
+
+TILE = 256
+
+
+@inline
+def _shares(dosage: float) -> tuple[float, float, float]:
+    """The shares of two copies, of missing and of none. One copy has the rest."""
+    excess, nothing = dosage - np.float32(1), np.float32(0)
+    two = excess if excess > nothing else nothing
+    none = -excess if excess < nothing else nothing
+    return two, np.float32(dosage != dosage), none
+
+
+@kernel
+def add_dosage_products(
+    dosages: Floats, values: Floats, start: int, stop: int, sums: Floats, lanes: Lanes
+) -> None:
+    step = width(lanes)
+    for tile in range(start, stop, TILE * 8 // step):
+        end = min(stop, tile + TILE * 8 // step)
+        for row in range(len(dosages)):
+            one, own = load(values, (4 * row + 2) * step, lanes), dosages[row]
+            to_two = load(values, 4 * row * step, lanes) - one
+            to_missing = load(values, (4 * row + 1) * step, lanes) - one
+            to_none = load(values, (4 * row + 3) * step, lanes) - one
+            for person in range(tile, end):
+                two, missing, none = _shares(own[np.uint64(person)])
+                value = one + to_two * two + to_missing * missing + to_none * none
+                store(sums, person * step, load(sums, person * step, lanes) + value)
+
+
+@kernel
+def add_dosage_code_sums(dosages: Floats, residuals: Floats, sums: Floats, lanes: Lanes) -> None:
+    step, people = width(lanes), dosages.shape[1]
+    for tile in range(0, people, TILE):
+        for row in range(len(dosages)):
+            twos = missings = ones = nones = zeros(sums, lanes)
+            own = dosages[row]
+            for person in range(tile, min(people, tile + TILE)):
+                residual = load(residuals, person * step, lanes)
+                two, missing, none = _shares(own[np.uint64(person)])
+                twos += residual * two
+                missings += residual * missing
+                ones += residual * (np.float32(1) - two - missing - none)
+                nones += residual * none
+            for code, part in enumerate((twos, missings, ones, nones)):
+                at = (4 * row + code) * step
+                store(sums, at, load(sums, at, lanes) + part)
+
+
+@kernel
+def sum_dosage_powers(dosages: Floats, sums: Floats) -> None:
+    for row in range(len(dosages)):
+        called, total, squares, own = 0, 0.0, 0.0, dosages[row]
+        for person in range(len(own)):
+            is_called = own[person] == own[person]
+            dosage = np.float64(own[person] if is_called else np.float32(0))
+            called, total, squares = called + is_called, total + dosage, squares + dosage * dosage
+        sums[row, 0], sums[row, 1], sums[row, 2] = called, total, squares
+
+
+@kernel
+def count_nearest_calls(dosages: Floats, counts: Integers) -> None:
+    for row in range(len(dosages)):
+        two, missing, none, own = 0, 0, 0, dosages[row]
+        for person in range(len(own)):
+            two += own[person] >= np.float32(1.5)
+            missing += own[person] != own[person]
+            none += own[person] <= np.float32(0.5)
+        counts[row, 0], counts[row, 1], counts[row, 3] = two, missing, none
+        counts[row, 2] = len(own) - two - missing - none
+
+
+@kernel
+def decode_dosage_rows(dosages: Floats, coding: Floats, dense: Floats) -> None:
+    for row in range(len(dosages)):
+        own, decoded = dosages[row], dense[row]
+        at_two, at_missing, at_one, at_none = (
+            coding[row, 0],
+            coding[row, 1],
+            coding[row, 2],
+            coding[row, 3],
+        )
+        for person in range(len(own)):
+            two, missing, none = _shares(own[person])
+            value = at_two * two + at_one * (np.float32(1) - two - none) + at_none * none
+            decoded[person] = at_missing if missing else value
