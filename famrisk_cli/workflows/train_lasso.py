@@ -21,8 +21,7 @@ from famrisk_cli.report.lasso import draw_lasso
 from famrisk_cli.resources import spans
 from famrisk_cli.workflows.run import Run
 from famrisk_cli.workflows.training import load_training
-from famrisk_cli.workflows.training_outputs import _frequency as training_frequency
-from famrisk_cli.workflows.training_outputs import write_scores
+from famrisk_cli.workflows.training_outputs import training_frequency, write_scores
 
 CALL_RATE, FOLDS, MIN_RATIO, MOST_ITERATIONS = 0.97, 5, 0.05, 2000
 SMALLEST_CURVE_SIZE, MOST_CURVE_SIZES = 5, 50
@@ -141,7 +140,7 @@ def train_lasso(options: TrainOptions, run: Run) -> None:
     @cache
     def runner() -> Runner:
         terms = len(training.covariates.terms)
-        return Runner.within_memory(Store(training.matrix), terms, run.checkpoint)
+        return Runner.within_memory(Store.of(training.matrix), terms, run.checkpoint)
 
     def compute(shard: Shard) -> State:
         """Some paths, and the score of each trait that has all its paths among them."""

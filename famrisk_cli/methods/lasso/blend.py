@@ -8,7 +8,6 @@ the folds are averaged.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from famrisk_cli.methods.lasso.plan import PATH_GAP, TUNING_GAP
 from famrisk_cli.methods.lasso.problem import Effects, Penalties, Problem
 from famrisk_cli.methods.lasso.solver import Penalty
 from famrisk_cli.methods.lasso.tuning import Split, Tuned, final_fit, plain
-from famrisk_cli.methods.lasso.walk import Path
+from famrisk_cli.methods.lasso.walk import Path, correlations
 from famrisk_cli.methods.training import TrainedScore
 from famrisk_cli.stats.logistic import fit_logistic
 
@@ -41,15 +40,20 @@ class Recipe:
 
 
 RECIPES = (
-    Recipe("lasso", 1),
-    Recipe("lasso_strong", 1.8),
-    Recipe("lasso_weak", 0.8),
+    Recipe("adaptive_strong", 1.25, adaptive=1),
     Recipe("adaptive", 1, adaptive=0.5),
-    Recipe("adaptive_strong", 1.5, adaptive=0.5),
-    Recipe("adaptive_net", 0.8, ridge=1, adaptive=0.5),
-    Recipe("elastic_net", 0.8, ridge=0.5),
+    Recipe("lasso", 0.85),
+    Recipe("adaptive_net_light", 0.8, ridge=0.3, adaptive=1),
+    Recipe("adaptive_net", 0.8, ridge=1, adaptive=2),
     Recipe("elastic_net_common", 0.9, ridge=0.5, rarity=0.75),
+    Recipe("elastic_net", 0.8, ridge=0.5),
+    Recipe("adaptive_net_heavy", 0.7, ridge=3, adaptive=1),
 )
+# A recipe's share falls by a factor of e for this much held-out log-likelihood. At 1, or with
+# least-squares weights, the shares follow the noise when there are few cases.
+TEMPERATURE = 4
+# Of the best recipe's. A smaller one would add variants to the score, and no accuracy.
+LEAST_SHARE = 0.02
 
 
 def _recipes(problem: Problem, lasso: Effects, penalty: float, spread: Floats) -> Penalties:
@@ -69,16 +73,13 @@ def _recipes(problem: Problem, lasso: Effects, penalty: float, spread: Floats) -
     return at
 
 
-def non_negative_mix(scores: Floats, outcome: Floats) -> Floats:
-    """Least squares of the outcome on a few lanes with no negative weight, by trying every subset."""
-    scores = scores - scores.mean(axis=1, keepdims=True)
-    gram, products = scores @ scores.T, scores @ outcome
-    gram += (1e-9 * np.trace(gram) + 1e-300) * np.eye(len(gram))
-    subsets = np.array(list(product((0, 1), repeat=len(gram))))
-    within = gram * np.maximum(subsets[:, :, None] * subsets[:, None], np.eye(len(gram)))
-    mixes = np.linalg.solve(within, (subsets * products)[:, :, None])[:, :, 0]
-    mixes = mixes[(mixes >= 0).all(axis=1)]
-    return mixes[np.argmax(mixes @ products)]
+def recipe_shares(scores: Floats, outcome: Floats) -> Floats:
+    """Each lane's share of the blend, by how well it predicts. The shares add up to 1."""
+    unexplained = np.maximum(1 - np.maximum(correlations(scores, outcome), 0) ** 2, 1e-12)
+    log_likelihood = -len(outcome) / 2 * np.log(unexplained)
+    shares = np.exp((log_likelihood - log_likelihood.max()) / TEMPERATURE)
+    shares[shares < LEAST_SHARE] = 0
+    return shares / shares.sum()
 
 
 class CrossValidated(Tuned):
@@ -122,28 +123,29 @@ class Blended(CrossValidated):
             for problem, path in zip(problems, paths, strict=True)
         ]
 
-    def _mix(self, finals: Sequence[Record]) -> Floats:
-        """The recipes' weights, which also put the score on the scale of the outcome or log odds."""
+    def _slope(self, score: Floats, outcome: Floats, baseline: Floats) -> float:
+        """What puts a held-out score on the scale of the outcome, or of the log odds."""
+        design = np.column_stack([np.ones(len(score)), score])
+        if self.settings.logistic:
+            risks = np.clip(baseline, 1e-9, 1 - 1e-9)
+            fit = fit_logistic(design, outcome, offset=np.log(risks / (1 - risks)))
+            return max(fit.coefficients[1], 0)
+        return max(np.linalg.lstsq(design, outcome - baseline)[0][1], 0)
+
+    def combine(self, finals: Sequence[Record], penalty: float) -> TrainedScore:
         scores = np.hstack([final["adjusted"] for final in finals], dtype=np.float64)
         baseline = np.concatenate([final["baseline"] for final in finals])
         outcome = np.concatenate([self.trait.target[split.validation] for split in self.splits])
-        mix = non_negative_mix(scores, outcome - baseline)
-        if self.settings.logistic and mix.any():
-            risks = np.clip(baseline, 1e-9, 1 - 1e-9)
-            design = np.column_stack([np.ones(len(outcome)), mix @ scores])
-            fit = fit_logistic(design, outcome, offset=np.log(risks / (1 - risks)))
-            return mix * max(fit.coefficients[1], 0)
-        return mix
-
-    def combine(self, finals: Sequence[Record], penalty: float) -> TrainedScore:
-        mix = self._mix(finals)
-        used = {each.name: weight for each, weight in zip(RECIPES, mix, strict=True) if weight}
-        shown = " + ".join(f"{weight:.2f} {name}" for name, weight in used.items()) or "empty"
+        shares, sizes = recipe_shares(scores, outcome - baseline), scores.std(axis=1)
+        mix = shares / np.where(sizes > 0, sizes, np.inf)
+        mix *= self._slope(mix @ scores, outcome, baseline)
+        used = {each.name: share for each, share in zip(RECIPES, shares, strict=True) if share}
+        best = max(used, key=lambda name: used[name])
         return TrainedScore(
             weights=self.average(finals, mix),
             held_out=self.held_out(finals, mix),
             tuning={},
             stopped=f"The penalty {penalty:.4g} predicts best over {len(self.splits)} folds. The "
-            f"score is their mean blend of fits around it: {shown}.",
+            f"score blends their fits around it, led by {best} at {used[best]:.0%}.",
             details={"blend": used},
         )

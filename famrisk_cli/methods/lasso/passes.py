@@ -107,9 +107,11 @@ class Runner:
             except StopIteration:
                 return None
 
-        # A thread for each job is quicker than all threads for one, if the genotypes are held.
-        side_by_side = self.store.block is not None and len(running) >= budget().threads
-        found = parallel_map(advance, running) if side_by_side else [*map(advance, running)]
+        # A thread for each job is quicker than all threads for one, while there are enough jobs.
+        # Unless the genotypes are held, each job in turn has the memory for its working set.
+        jobs, threads = list(running), budget().threads
+        alone = 0 if self.store.block is None else len(jobs) // threads * threads
+        found = parallel_map(advance, jobs[:alone]) + [advance(job) for job in jobs[alone:]]
         return {job: request for job, request in zip(running, found, strict=True) if request}
 
     def run(self, label: str, jobs: Sequence[Job]) -> list[Record]:

@@ -21,8 +21,8 @@ SINGLE_PRECISION_GAP = 1e-5
 # Until the working set has settled, there is no point in a narrower gap than the first of these.
 ROUGH_GAP, SETTLED_GAP = 5e-3, 5e-2
 # A variant joins the working set when its slope reaches this share of its penalty.
-NEAR = 0.9
-FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT = 2000, 4
+NEAR = 0.88
+FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT = 3000, 5
 
 Penalties = Callable[[Integers], Penalty]
 
@@ -119,31 +119,32 @@ def _widened(effects: Effects, kept: Integers, steepness: Floats) -> Effects:
     return effects.on(np.union1d(kept, steepest))
 
 
+def _steepness(slopes: Floats, penalties: Penalties) -> Floats:
+    """Lanes x variants of slope over penalty. One lane of slopes may stand in for them all."""
+    return slopes / penalties(np.arange(slopes.shape[-1])).l1
+
+
 def _round(
-    store: Store,
-    problem: Problem,
-    penalties: Penalties,
-    start: Effects,
-    target: float,
-    checked: int,
+    store: Store, problem: Problem, penalties: Penalties, start: Effects, gap: float, checked: int
 ) -> Passes[tuple[Fit, Floats, bool]]:
-    """Solve on the rows of `start`. Also gives each variant's steepness, and whether it converged."""
+    """Solve on the rows of `start`, and check the last few lanes on all variants.
+
+    Also gives each variant's steepness, and whether the solver converged.
+    """
     rows, loss = start.rows, problem.loss()
     needed = solving_bytes(store.people, problem.covariates.shape[1], len(rows))
     require_memory(needed, f"A working set of {len(rows):,} variants")
     working = WorkingSet(store.holding(rows, needed), rows, problem.coding, problem.mean)
-    solution = solve(working, loss, penalties(rows), start.values, target, problem.most_iterations)
+    solution = solve(working, loss, penalties(rows), start.values, gap, problem.most_iterations)
     null, fitted = loss.null, solution.fitted
     del working, loss
     slopes = yield problem.coding, fitted.residuals[-checked:]
     slopes = abs(slopes) * problem.allowed
-    steepness = slopes / penalties(np.arange(slopes.shape[1])).l1[-checked:]
-    outside = np.delete(steepness, rows, axis=1).max(axis=1, initial=0)
+    steepness = _steepness(slopes, penalties)
+    outside = np.delete(steepness[-checked:], rows, axis=1).max(axis=1, initial=0)
     outside = np.pad(outside, (len(start.values) - checked, 0))
-    gaps = penalties(rows).gap(solution.effects, solution.slopes, fitted.misfit, outside)
-    fit = Fit(
-        Effects(rows, solution.effects), fitted.scores, np.maximum(gaps / null, 0), slopes[-1]
-    )
+    gaps = penalties(rows).gap(solution.effects, solution.slopes, fitted.misfit, outside) / null
+    fit = Fit(Effects(rows, solution.effects), fitted.scores, np.maximum(gaps, 0), slopes[-1])
     return fit, steepness.max(axis=0), solution.converged
 
 
@@ -159,27 +160,30 @@ def fit_exactly(
 ) -> Passes[Fit]:
     """Solve each lane over all variants, from one lane of effects and its `slopes`.
 
-    Without `check_all` only the last lane's gap covers the variants outside the working set.
+    The last lane should be the densest. Without `check_all` only its gap covers the variants
+    outside the working set.
     """
     lanes = len(penalties(start.rows).l1)
     if "round" not in record:
-        steepness = slopes / penalties(np.arange(len(slopes))).l1.min(axis=0)
+        steepness = _steepness(slopes, penalties).max(axis=0)
         trial = _widened(start.repeated(lanes), start.support, steepness)
         record.update(round=0, settled=False, trial_rows=trial.rows, trial_values=trial.values)
     while True:
         trial = Effects(record["trial_rows"], record["trial_values"])
-        target = max(problem.tolerance / 2, 0 if record["settled"] else ROUGH_GAP)
+        gap = max(problem.tolerance / 2, 0 if record["settled"] else ROUGH_GAP)
+        # The first check usually fails, and one lane of it is enough to mend the working set.
+        checked = lanes if check_all and record["round"] else 1
         fit, steepness, converged = yield from _round(
-            store, problem, penalties, trial, target, lanes if check_all else 1
+            store, problem, penalties, trial, gap, checked
         )
-        if fit.gaps.max() <= problem.tolerance or not converged:
+        is_final = fit.gaps.max() <= problem.tolerance or not converged
+        if is_final and (checked == lanes or not check_all):
             for key in ("round", "settled", "trial_rows", "trial_values"):
                 del record[key]
             return fit
         # The set is pruned once, and then only grows, so the rounds cannot cycle.
-        trial = _widened(
-            fit.effects, trial.rows if record["round"] else fit.effects.support, steepness
-        )
+        kept = trial.rows if record["round"] else fit.effects.support
+        trial = _widened(fit.effects, kept, steepness)
         record.update(round=record["round"] + 1, settled=fit.gaps.max() < SETTLED_GAP)
         record.update(trial_rows=trial.rows, trial_values=trial.values)
         del fit, steepness

@@ -14,14 +14,13 @@ from itertools import pairwise
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
-from famrisk_cli.genotypes.gram import centred_gram
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.kernels.shrinkage import shrink_blocks
 from famrisk_cli.methods.lasso.losses import Fitted, Loss
 from famrisk_cli.methods.lasso.store import Store
 from famrisk_cli.resources import parallel_map
 
-BLOCK = 96
+BLOCK = 64
 # Added to the model's diagonal, so that it stays positive definite with duplicate variants.
 DAMPING = 1e-3
 REMEMBERED = 6
@@ -46,9 +45,7 @@ class WorkingSet:
         self.edges, self.gram = _block_edges(rows), np.zeros((len(rows), BLOCK), np.float32)
 
         def fill(block: slice) -> None:
-            gram = centred_gram(store.take(rows[block]), mean[rows[block]])
-            scale = np.diag(gram) ** -0.5
-            gram *= np.outer(scale, scale)
+            gram = store.correlations(rows[block], mean[rows[block]])
             self.gram[block, : len(gram)] = gram + DAMPING * np.eye(len(gram))
 
         parallel_map(fill, [slice(start, end) for start, end in pairwise(self.edges) if end])

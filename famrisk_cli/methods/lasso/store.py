@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.genotypes.gram import centred_gram
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
+from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.products import GROUP
@@ -18,15 +20,28 @@ PIECE_BYTES = 8 << 20
 # Multiplying dosages takes this many times their size.
 DOSAGE_SCRATCH = 16
 MOST_PIECE_VARIANTS = 512
+SAMPLE_PEOPLE = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Store:
-    """`block` holds the variants `held`: the first of those that will be asked for."""
+    """`block` holds the variants `held`: the first of those that will be asked for.
+
+    Correlations are taken from the people of `sample`, or from everyone if it is None.
+    """
 
     matrix: GenotypeMatrix
+    sample: Selection | None
     held: Integers | None = None
     block: Block | None = None
+
+    @staticmethod
+    def of(matrix: GenotypeMatrix) -> "Store":
+        people, order = matrix.shape[0], matrix.samples.order()
+        if people < 2 * SAMPLE_PEOPLE:
+            return Store(matrix, None)
+        spaced = order[np.arange(SAMPLE_PEOPLE) * people // SAMPLE_PEOPLE]
+        return Store(matrix, Selection(np.sort(spaced), people))
 
     @property
     def people(self) -> int:
@@ -58,6 +73,15 @@ class Store:
         if self.held is None or self.block is None or rows[-1] > self.held[-1]:
             return self.matrix.select_variants(rows).block()
         return self.block.take(np.searchsorted(self.held, rows))
+
+    def correlations(self, rows: Integers, mean: Floats) -> Floats:
+        """Among a few variants. One that does not vary in the sample has none."""
+        calls = self.take(rows)
+        gram = centred_gram(calls.select(self.sample) if self.sample else calls, mean)
+        scale = np.maximum(np.diag(gram), 1e-6) ** -0.5
+        gram *= np.outer(scale, scale)
+        np.fill_diagonal(gram, 1)
+        return gram
 
     def scores(self, rows: Integers, coding: Floats, effects: Floats) -> Floats:
         """X B as lanes x people, for lanes x rows of effects and the rows' coding."""

@@ -14,6 +14,7 @@ from famrisk_cli.stats.metrics import auc
 # The tuning grid is `unit * GRID_RATIO**step`, so that all the folds of a trait share it.
 GRID_RATIO = 0.88
 GRID_STEPS = 100
+FEWEST_LANES = 3
 # Tuning ends when this many steps have raised the held-out correlation by less than this share,
 PATIENCE, LEAST_GAIN = 2, 0.002
 # provided that the best one is this many standard errors, or the model is large enough to tell.
@@ -96,7 +97,9 @@ def walk(
         start = path.effects(len(path) - 1) if len(path) else Effects.none()
         penalties = record["grid"][len(path) :][:LANES]
         waiting = (record["slopes"] > problem.l1_ratio * penalties[:, None]).sum(axis=1)
-        penalties = penalties[: max(PATIENCE, np.count_nonzero(waiting <= most_newcomers(start)))]
+        penalties = penalties[
+            : max(FEWEST_LANES, np.count_nonzero(2 * waiting <= most_newcomers(start)))
+        ]
         net = problem.elastic_net(penalties)
         fit = yield from fit_exactly(
             store, problem, net, start, record["slopes"], record, check_all=not tuning
