@@ -105,6 +105,7 @@ def partial_out(
     calls: Bytes,
     offsets: Integers,
     called: Floats,
+    fills: Floats,
     design: Floats,
     full_gram: Floats,
     sums: Floats,
@@ -117,7 +118,8 @@ def partial_out(
     """Each variant's sums of squares and products after the covariates, among its called people.
 
     `design` is people x (orthonormal covariates, traits, padding to whole tiles). sums[j] holds the
-    variant's product with each column and then with itself, and is adjusted in place.
+    variant's product with each column and then with itself, and is adjusted in place. In those
+    with a column, its missing calls stood at fills[j]. The first covariate is constant.
     """
     people, traits = len(design), trait_squares.shape[1]
     covariates = sums.shape[1] - 1 - traits
@@ -127,6 +129,9 @@ def partial_out(
         if called[variant] < people:
             count = _list_missing(calls, offsets[variant], people, masks, found)
             _take_out(design, found[:count], covariates, gram)
+            for column in range(1, covariates + traits):
+                among_missing = (full_gram[0, column] - gram[0, column]) / design[0, 0]
+                sums[variant, column] -= fills[variant] * among_missing
         ranks[variant] = _eliminate(gram, covariates, sums[variant])
         for trait in range(traits):
             trait_squares[variant, trait] = gram[covariates + trait, covariates + trait]

@@ -10,6 +10,7 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.kernels.jit import Lanes, inline, kernel
+from famrisk_cli.kernels.tails import log_normal_tail
 from famrisk_cli.kernels.vectors import load, store, total, zeros
 
 # The series has the orders 2 to 8. It is set up for |t g| <= 1, and trusted up to STRETCH.
@@ -82,10 +83,7 @@ def _log_tail(bound: float, tilt: float, curvature: float, span: float) -> float
     """
     w = math.sqrt(-2 * bound)
     v = 2 / span * math.sinh(tilt * span / 2) * math.sqrt(curvature)
-    z = w + math.log(v / w) / w
-    if z < 30:
-        return min(bound, math.log(math.erfc(z / math.sqrt(2)) / 2))
-    return min(bound, -z * z / 2 - math.log(z * math.sqrt(2 * math.pi)) - 1 / (z * z))
+    return min(bound, log_normal_tail(w + math.log(v / w) / w))
 
 
 @inline

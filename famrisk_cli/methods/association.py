@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import betaln, log_ndtr, ndtri_exp, stdtr
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.samples import MALE, UNKNOWN_SEX
@@ -13,15 +13,13 @@ from famrisk_cli.data.variants import MITOCHONDRIAL, X, Y
 from famrisk_cli.genotypes.matrix import GenotypeMatrix, moments_of
 from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.source import Block
+from famrisk_cli.kernels.tails import two_sided_log_p
 from famrisk_cli.messages import progress
 from famrisk_cli.methods.association_linear import LinearTest
 from famrisk_cli.methods.association_logistic import ScoreTest
 from famrisk_cli.methods.association_sums import Effects
 from famrisk_cli.resources import require_memory
 from famrisk_cli.stats.basis import covariate_basis
-
-SMALLEST_P = 1e-300
-CHI_SQUARED_MEDIAN = 0.4549364231195724
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +43,10 @@ class Associations:
     def inflation(self) -> float:
         """The genomic control factor: the median p-value's chi-squared over its expectation."""
         tested = self.log10_p[~np.isnan(self.log10_p)]
-        log_p = -np.log(10) * np.median(tested) if len(tested) else np.nan
-        return float(ndtri_exp(log_p - np.log(2)) ** 2 / CHI_SQUARED_MEDIAN)
+        if not len(tested):
+            return np.nan
+        quantile = NormalDist().inv_cdf
+        return (quantile(10 ** -min(np.median(tested), 300) / 2) / quantile(1 / 4)) ** 2
 
     def strongest(self, count: int) -> Integers:
         """The tested variants with the smallest p-values, in the matrix's order."""
@@ -56,16 +56,8 @@ class Associations:
 
 def minus_log10_p(statistic: Floats, freedom: Floats | float) -> Floats:
     """Two-sided, from Student's t or the normal, even where p itself underflows."""
-    if np.isinf(freedom).all():
-        return np.abs(np.log(2) + log_ndtr(-np.abs(statistic))) / np.log(10)
-    p = 2 * stdtr(freedom, -np.abs(statistic))
-    log_p = np.log(np.maximum(p, SMALLEST_P))
-    if (tiny := p < SMALLEST_P).any():
-        # p is the incomplete beta function I_x(a, 1/2), whose series falls by 1 / t^2 a term.
-        a = np.asarray(freedom)[tiny] / 2
-        odds = 2 * a / statistic[tiny] ** 2
-        series = (1 - odds / (2 * a + 2) * (1 - 3 * odds / (2 * a + 4))) * np.sqrt(1 + odds)
-        log_p[tiny] = -a * np.log1p(1 / odds) + np.log(series / a) - betaln(a, 0.5)
+    log_p = np.empty(len(statistic))
+    two_sided_log_p(statistic, np.full(len(statistic), freedom), log_p)
     return np.abs(log_p) / np.log(10)
 
 

@@ -11,7 +11,7 @@ from famrisk_cli.genotypes.packed import PackedBlock
 from famrisk_cli.genotypes.panels import Panels, aligned_zeros, round_up
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.association import TILE, partial_out
-from famrisk_cli.methods.association_sums import EXPLAINED, Effects, centred_products
+from famrisk_cli.methods.association_sums import EXPLAINED, Effects, FixedPoint, centred_products
 from famrisk_cli.resources import parallel_map, thread_spans
 
 
@@ -39,8 +39,17 @@ class LinearTest:
         self._gram = self._design.T @ self._design
         # A centred variant's product with the intercept is 0.
         self._columns = Panels.of(self._design[:, 1:width])
+        self._sole = FixedPoint(residuals[:, 0]) if width == 2 else None
 
-    def _adjust(self, block: Block, moments: Moments, sums: Floats) -> tuple[Floats, Integers]:
+    def _products(self, block: Block, moments: Moments) -> tuple[Floats, Floats]:
+        """The centred variants times the design, and the value that missing calls have in that."""
+        if self._sole and isinstance(block, PackedBlock):
+            return self._sole.products(block, moments)[:, None], 1 - moments.mean
+        return centred_products(block, moments, self._columns)[0], np.zeros(len(block))
+
+    def _adjust(
+        self, block: Block, moments: Moments, sums: Floats, fills: Floats
+    ) -> tuple[Floats, Integers]:
         """Project the covariates out of `sums`; the traits' sums of squares, and the ranks."""
         pattern = _missing_pattern(block)
         squares, ranks = np.empty((len(block), self._traits)), np.empty(len(block), np.int64)
@@ -49,7 +58,7 @@ class LinearTest:
         def adjust(rows: slice) -> None:
             masks = np.empty((block.people // 64 + 1, 2), np.int64)
             scratch = masks, np.empty(block.people + 1, np.int64), np.empty_like(self._gram)
-            calls = pattern.calls, pattern.offsets[rows], called[rows]
+            calls = pattern.calls, pattern.offsets[rows], called[rows], fills[rows]
             results = sums[rows], squares[rows], ranks[rows]
             partial_out(*calls, self._design, self._gram, *results, *scratch)
 
@@ -57,10 +66,10 @@ class LinearTest:
         return squares, ranks
 
     def effects(self, block: Block, moments: Moments) -> list[Effects]:
-        products, _ = centred_products(block, moments, self._columns)
+        products, fills = self._products(block, moments)
         sums = np.zeros((len(block), products.shape[1] + 2))
         sums[:, 1:-1], sums[:, -1] = products, moments.squares
-        trait_squares, ranks = self._adjust(block, moments, sums)
+        trait_squares, ranks = self._adjust(block, moments, sums, fills)
         freedom = moments.called - ranks - 1
         testable = (moments.squares > 0) & (sums[:, -1] > EXPLAINED * moments.squares)
         variant_squares = np.where(testable & (freedom > 0), sums[:, -1], np.nan)[:, None]

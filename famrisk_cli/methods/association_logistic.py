@@ -8,7 +8,6 @@ Missing calls are set to the variant's mean.
 from math import comb
 
 import numpy as np
-from scipy.special import ndtri_exp
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.coding import Moments
@@ -90,6 +89,8 @@ class ScoreTest:
         beta, se = scores / variances, 1 / np.sqrt(variances)
         far = np.flatnonzero(np.abs(beta) > NORMAL_RANGE * se)
         if self._cumulants is not None and len(far):
+            from scipy.special import ndtri_exp
+
             log_p, beta[far] = self._saddlepoints(
                 block.take(far), some_moments(moments, far), fits[far], scores[far], variances[far]
             ).T

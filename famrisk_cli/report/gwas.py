@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.special import betaincinv
 
-from famrisk_cli.data.arrays import Flags, Floats
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.traits import Outcome
 from famrisk_cli.data.variants import Variants, chromosome_name
 from famrisk_cli.methods.association import Associations
@@ -68,13 +67,23 @@ def manhattan(variants: Variants, log10_p: Floats) -> Scatter:
     return plot
 
 
+def chance_band(count: int, ranks: Integers) -> Floats:
+    """The 2.5% and 97.5% points of -log10 of the k-th smallest of so many uniform p-values.
+
+    Its -log is a sum of exponentials with means 1/k to 1/count, here by Cornish and Fisher's series.
+    """
+    means = 1 / np.arange(count, 0, -1)
+    mean, variance, cubes = (np.cumsum(means**power)[count - ranks] for power in (1, 2, 3))
+    z = np.array([[-1.96], [1.96]])
+    return (mean + z * np.sqrt(variance) + (z**2 - 1) * cubes / (3 * variance)).clip(0) / np.log(10)
+
+
 def quantile_plot(log10_p: Floats) -> Scatter:
     observed = np.sort(log10_p[~np.isnan(log10_p)])[::-1]
     count = len(observed)
     expected = -np.log10((np.arange(count) + 0.5) / count)
-    # The k-th smallest of n independent uniform p-values follows Beta(k, n + 1 - k).
     ranks = np.unique(np.geomspace(1, count, 60).round()).astype(int)
-    high, low = -np.log10(betaincinv(ranks, count + 1 - ranks, [[0.025], [0.975]]))
+    low, high = chance_band(count, ranks)
     plot = Scatter(420, 400, (0, 1.03 * expected[0]), (0, 1.05 * max(high[0], observed[0])))
     plot.band(expected[ranks - 1], low, high)
     plot.guide([0, expected[0]], [0, expected[0]])

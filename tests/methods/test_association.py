@@ -87,6 +87,22 @@ def test_linear_is_least_squares_on_the_people_with_a_call(tmp_path, people, ter
         np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("people", [5, 128, 4503])
+def test_one_trait_in_fixed_point_is_least_squares(tmp_path, people):
+    calls, none = random_calls(people, 40, missing=0.05), np.empty((people, 0))
+    calls[:4] = [[0], [1], [2], [2]]
+    trait = 1e6 + np.random.default_rng(0).standard_cauchy(people)
+    (found,) = associate(matrix_of(tmp_path, calls), [Outcome("y", trait, binary=False)], none)
+    _, beta, se, _ = np.array([least_squares(each, trait - 1e6, none) for each in calls.T]).T
+    np.testing.assert_allclose([found.beta / se, found.se / se], [beta / se, se / se], atol=1e-8)
+
+
+def test_p_values_are_students():
+    statistic, freedom = np.meshgrid([0, *np.geomspace(1e-6, 30, 300)], [1, 2, 7, 199, 1e4, 5e6])
+    found = 10 ** -minus_log10_p(statistic.ravel(), freedom.ravel())
+    np.testing.assert_allclose(found, 2 * stats.t.sf(statistic, freedom).ravel(), rtol=1e-8)
+
+
 @pytest.mark.parametrize("binary", [False, True])
 def test_variants_that_say_nothing_are_not_tested(tmp_path, binary):
     rng = np.random.default_rng(0)

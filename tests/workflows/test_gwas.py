@@ -3,9 +3,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import famrisk_cli
 from famrisk_cli.errors import InputError, PartialFailure
+from famrisk_cli.report.gwas import chance_band
 from tests.reference.filesets import random_calls, write_fileset
 from tests.reference.mice import unpack_mice
 
@@ -103,3 +105,9 @@ def test_shards_merge_into_the_same_result(inputs, tmp_path):
     assert merged.files.keys() == whole.files.keys()
     for name in ("gappy.gwas", "ill.gwas"):
         pd.testing.assert_frame_equal(merged.table(name), whole.table(name), rtol=1e-8)
+
+
+def test_the_band_of_the_qq_plot_is_that_of_order_statistics():
+    ranks = np.array([1, 2, 10, 500, 1000])
+    exact = stats.beta.ppf([[0.975], [0.025]], ranks, 1001 - ranks)
+    np.testing.assert_allclose(chance_band(1000, ranks), -np.log10(exact), atol=0.06)

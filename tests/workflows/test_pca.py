@@ -131,7 +131,7 @@ def test_absent_variants_and_missing_calls_do_not_pull_people_inwards(cohort):
 
 
 def test_an_adjusted_score_is_standard_in_each_population(cohort):
-    folder, calls, frequencies, fit, new = cohort
+    folder, _, frequencies, fit, new = cohort
     weights = fit.table("loadings").iloc[:, :6]
     weights["prs"] = np.random.default_rng(1).normal(size=VARIANTS)
     weights["prs"] += 3 * (frequencies[2] - frequencies[0])
