@@ -73,7 +73,7 @@ def _curve(table: Table, rows: Integers, what: str, bands: Floats, values: Float
         problem = f"does not follow on from the band before. Give {what} for each age once."
         table.fail(table.require(*START_NAMES), int(rows[1:][gap][0]), problem)
     # 40-44 and 40-45 both end at 45 if the next band starts there.
-    inclusive = len(rows) > 1 and start[1] == end[0] + 1
+    inclusive = start[1] == end[0] + 1 if len(rows) > 1 else end[0] % 5 == 4
     width = start[-1] - start[-2] if len(rows) > 1 else OLDEST_AGE
     last = start[-1] + width if np.isnan(end[-1]) else max(end[-1] + inclusive, start[-1] + 1)
     ages = np.append(start, last)

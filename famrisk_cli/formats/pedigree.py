@@ -38,7 +38,7 @@ BIRTH_YEARS = (1000, 2200)
 
 
 def _labels(table: Table, name: str) -> Text:
-    cells = table.text(name)
+    cells = table.ids(name)
     return pc.if_else(pc.is_in(cells, value_set=text(NOBODY)), pa.nulls(1, pa.string())[0], cells)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from famrisk_cli.data.arrays import Bytes, Flags, Floats, Integers
-from famrisk_cli.kernels.conditioning import EXACTLY, condition
+from famrisk_cli.kernels.conditioning import ABOVE, EXACTLY, condition
 from famrisk_cli.kernels.jit import inline, kernel
 
 # A kind of evidence beside those of `condition`: none.
@@ -134,17 +134,21 @@ def _relate(
 
 
 @inline
-def _line_up(person: int, count: int, kind: Integers, score: Floats, lists: Integers) -> int:
-    """The coordinates: the person, bounds on liabilities, exact liabilities, then scores.
+def _line_up(
+    person: int, count: int, sources: Integers, kind: Integers, score: Floats, lists: Integers
+) -> int:
+    """The coordinates: the person, the unaffected, the affected, parents, onsets, then scores.
 
-    They are conditioned on from the last, so that exact steps come first, and near before far.
+    They are conditioned on from the last: exact steps first, then in the order of PRS-FH.
     """
     lists[PLACE, 0], lists[KIND, 0] = person, UNKNOWN
     size = 1
-    for exact in (False, True):
+    for stage in range(4):
         for at in range(count - 1, -1, -1):
             row = lists[CHOSEN, at]
-            if kind[row] != UNKNOWN and (kind[row] == EXACTLY) == exact:
+            is_parent = row == sources[person, 0] or row == sources[person, 1]
+            own_stage = 3 if kind[row] == EXACTLY else 2 if is_parent else int(kind[row] == ABOVE)
+            if kind[row] != UNKNOWN and own_stage == stage:
                 lists[PLACE, size], lists[KIND, size] = row, kind[row]
                 size += 1
     for at in range(count - 1, -2, -1):
@@ -224,7 +228,7 @@ def condition_on_relatives(
                 _meet(residents[at], STAY, informative, slot, lists, tally)
         members, count = lists[MEMBERS], tally[MEMBERS]
         _relate(members, count, sources, generation, inbreeding, mendelian, slot, related)
-        size = _line_up(person, min(tally[CHOSEN], most), kind, score, lists)
+        size = _line_up(person, min(tally[CHOSEN], most), sources, kind, score, lists)
         _fill_covariance(size, shares, home, slot, lists, related, covariance)
         for at in range(size):
             mean[at] = 0.0

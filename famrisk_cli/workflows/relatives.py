@@ -1,7 +1,6 @@
 """Reading a pedigree and its members' statuses, and placing a cohort in it."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,11 +16,8 @@ from famrisk_cli.messages import note, some, warn
 from famrisk_cli.methods.pedigree_risk.estimate import MOST_FAMILIAL, Settings
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.options.declare import expand_names
-from famrisk_cli.options.pedigree import PedigreeFitOptions, PedigreePredictOptions
+from famrisk_cli.options.pedigree import FamilyLiabilityOptions, PedigreeFitOptions, PedigreeOptions
 from famrisk_cli.workflows.run import Run
-
-if TYPE_CHECKING:
-    from famrisk_cli.options.train import TrainOptions
 
 
 def _statuses(people: People, name: str, coding: str | None) -> Floats:
@@ -79,7 +75,7 @@ def _with_ages_of_onset(pedigree: Pedigree) -> Pedigree:
 
 def load_kin(
     run: Run,
-    options: "PedigreeFitOptions | PedigreePredictOptions | TrainOptions",
+    options: PedigreeOptions,
     samples: Samples,
     outcome_name: str,
     sex: int | None = None,
@@ -112,7 +108,7 @@ def load_kin(
 
 
 def pedigree_settings(
-    options: "PedigreeFitOptions | TrainOptions", prevalence: float | None
+    options: PedigreeFitOptions | FamilyLiabilityOptions, prevalence: float | None
 ) -> Settings:
     if (options.family_h2 or 0) + (options.family_env or 0) > MOST_FAMILIAL:
         raise UsageError(f"--family-h2 and --family-env must add up to at most {MOST_FAMILIAL}.")
@@ -122,5 +118,5 @@ def pedigree_settings(
         environment=options.family_env,
         prevalence=prevalence,
         most_relatives=options.max_relatives,
-        seed=options.seed,
+        seed=getattr(options, "seed", 1),
     )
