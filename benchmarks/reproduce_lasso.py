@@ -91,14 +91,18 @@ def _tails(metrics: pd.DataFrame, score: str) -> pd.DataFrame:
     return tails.assign(gaussian=gaussian, top=TAILS)
 
 
+def _trend(curve: pd.DataFrame) -> Any:
+    log_cases = np.log(curve.cases.to_numpy())
+    return np.polyval(np.polyfit(log_cases, curve.estimate, 1), log_cases)
+
+
 def _draw_learning(axes: Any, curve: pd.DataFrame) -> None:
-    line = np.polynomial.Polynomial.fit(np.log(curve.cases), curve.estimate, 1)
-    axes.plot(curve.cases, line(np.log(curve.cases)), label="Linear in log cases", **GUIDE)
+    axes.plot(curve.cases, _trend(curve), label="Linear in log cases", **GUIDE)
     axes.errorbar(curve.cases, curve.estimate, curve.se, fmt="o", color=BLUE, label="Observed")
     axes.set(xscale="log", xlabel="Training cases", ylabel="AUC in the target cohort (± 1 SE)")
     axes.set_xticks(curve.cases, [f"{cases:,}" for cases in curve.cases])
     axes.minorticks_off()
-    axes.legend()
+    axes.legend(loc="upper left")
 
 
 def _draw_tails(axes: Any, tails: pd.DataFrame) -> None:
@@ -108,22 +112,18 @@ def _draw_tails(axes: Any, tails: pd.DataFrame) -> None:
     axes.set_xticks(TAILS, [f"{tail}%" for tail in TAILS])
     axes.invert_xaxis()
     axes.minorticks_off()
-    axes.legend()
+    axes.legend(loc="upper left")
 
 
 def _findings(curve: pd.DataFrame, tails: pd.DataFrame) -> Table:
     steps = np.diff(curve.estimate)
-    straightness = np.corrcoef(np.log(curve.cases), curve.estimate)[0, 1]
+    bend = (curve.estimate - _trend(curve)).abs().max()
     furthest = ((tails.estimate - tails.gaussian) / tails.se).abs().max()
     gains = ", ".join(f"{step:+.3f}" for step in steps)
     return [
         ["The paper finds", "famrisk", "Agrees"],
         ["AUC rises with cases", f"{gains} at each doubling", yes_or_no((steps > 0).all())],
-        [
-            "The rise is roughly linear in log cases",
-            f"correlation {straightness:.3f}",
-            f"{yes_or_no(straightness > 0.95)}, above 0.95",
-        ],
+        ["The rise is roughly linear in log cases", f"off the line by up to {bend:.3f}", ""],
         [
             "Tail odds ratios follow two Gaussians",
             f"furthest by {furthest:.1f} SE",
@@ -143,10 +143,13 @@ def main() -> None:
         _draw_learning(left, curve)
         _draw_tails(right, tails)
         figure.savefig(arguments.out / "lasso_findings.png")
-    aucs = [[f"{row.cases:,}", with_error(row.estimate, row.se)] for row in curve.itertuples()]
+    aucs = [
+        [f"{row['cases']:,}", with_error(row["estimate"], row["se"])]
+        for row in curve.to_dict("records")
+    ]
     ratios = [
-        [f"{row.top}%", with_error(row.estimate, row.se, 2), f"{row.gaussian:.2f}"]
-        for row in tails.itertuples()
+        [f"{row['top']}%", with_error(row["estimate"], row["se"], 2), f"{row['gaussian']:.2f}"]
+        for row in tails.to_dict("records")
     ]
     tables = {
         "Beside the paper": _findings(curve, tails),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -90,12 +91,12 @@ def _means(figures: pd.DataFrame) -> pd.DataFrame:
     return means
 
 
-def _by_method(means: pd.DataFrame, digits: int) -> Table:
+def _by_method(means: pd.DataFrame, metric: str, digits: int) -> Table:
+    def cell(*key: Any) -> str:
+        return with_error(means.estimate[key], means.se[key], digits)
+
     rows = [
-        [
-            name,
-            *(with_error(*means.loc[prevalence, method], digits=digits) for prevalence in TRAITS),
-        ]
+        [name, *(cell(metric, prevalence, method) for prevalence in TRAITS)]
         for method, (name, _) in METHODS.items()
     ]
     return [["Method", *(f"K = {prevalence:.0%}" for prevalence in TRAITS)], *rows]
@@ -132,13 +133,13 @@ def _beside_the_paper(means: pd.DataFrame) -> Iterator[list[str]]:
     yield ["Calibration slopes, K = 5% and 25%", "1", spread, f"{yes_or_no(within.all())}, to 2 SE"]
 
 
-def _draw(r2: pd.DataFrame, title: str, path: Path) -> None:
+def _draw(means: pd.DataFrame, title: str, path: Path) -> None:
     with styled_figure(6.0, 3.6) as figure:
         axes = figure.subplots()
         for index, (method, (name, colour)) in enumerate(METHODS.items()):
-            bars = r2.xs(method, level="predictor")
+            bars = means.loc["r2_liability"].xs(method, level="predictor")
             places = np.arange(len(bars)) + 0.17 * (index - 2)
-            style = {"color": colour, "error_kw": {"linewidth": 0.8, "capsize": 2}}
+            style: dict[str, Any] = {"color": colour, "error_kw": {"linewidth": 0.8, "capsize": 2}}
             axes.bar(places, bars.estimate, 0.16, yerr=bars.se, label=name, **style)
         axes.set_xticks(range(len(TRAITS)), [f"{prevalence:.0%}" for prevalence in TRAITS])
         axes.set(xlabel="Prevalence", ylabel="Liability R² (± 1 SE)", title=title)
@@ -157,11 +158,11 @@ def main() -> None:
     means = _means(figures)
     title = "{training_samples:,} training and {samples:,} target people, {variants:,} variants"
     title = title.format(**SIZES[arguments.size])
-    _draw(means.loc["r2_liability"], title, out / "prs_fh_figure2.png")
+    _draw(means, title, out / "prs_fh_figure2.png")
     tables = {
         "Beside the paper": list(_beside_the_paper(means)),
-        "Liability R²": _by_method(means.loc["r2_liability"], 3),
-        "Calibration slope": _by_method(means.loc["calibration_slope"], 2),
+        "Liability R²": _by_method(means, "r2_liability", 3),
+        "Calibration slope": _by_method(means, "calibration_slope", 2),
         f"Cost of {len(seeds)} replicate(s) on {arguments.threads} thread(s)": famrisk.cost(),
     }
     write_results(out / "prs_fh_results.md", f"PRS-FH: {title}", tables)

@@ -138,7 +138,7 @@ def drop_genes(
     """
     words = alleles.shape[1]
     for row in range(len(rows)):
-        after_zero, after_one = np.int64(chances[row, 0]), np.int64(chances[row, 1])
+        after_zero, after_one = chances[row, 0], chances[row, 1]
         saved, written = rows[row, CAUSAL_ROW], rows[row, OUTPUT_ROW]
         skips_family, founder = rows[row, SKIPS_FAMILY], 0
         for role in range(len(roles)):

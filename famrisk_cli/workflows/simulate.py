@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats
 from famrisk_cli.errors import FamriskError
 from famrisk_cli.formats.bed import MAGIC
 from famrisk_cli.jobs import Shard, State
@@ -43,6 +42,8 @@ from famrisk_cli.workflows.simulate_people import (
 from famrisk_cli.workflows.simulate_variants import write_variants
 
 CHUNKS_PER_THREAD = 16
+# The kernels' loader, a chunk of calls and the table writer.
+WORKING_BYTES = 110 << 20
 
 
 def _check_room(settings: Settings, run: Run) -> None:
@@ -52,9 +53,9 @@ def _check_room(settings: Settings, run: Run) -> None:
     slots = people / mean_family(roles) * len(roles)
     variants = 0 if options.founders else options.variants
     traits = settings.traits
-    per_person = 100 + 50 * traits + (30 + 10 * traits) * settings.has_ages
+    per_role = 100 + 70 * traits + (40 + 20 * traits) * settings.has_ages
     per_variant = 150 + 40 * options.populations + 60 * traits
-    size = slots * per_person + variants * per_variant
+    size = WORKING_BYTES + people * 150 + slots * per_role + variants * per_variant
     require_memory(size, f"Simulating {people:,} people and their relatives")
     # A shard's share is not known yet; a full disk then stops it as it writes.
     needed = 0 if options.shard else variants * people / 4
@@ -155,7 +156,7 @@ def simulate(options: SimulateOptions, run: Run) -> None:
     for families in cohorts:
         pieces = [part[f"{families.name}_bed"] for part in parts]
         _join_files(pieces, run.outputs.path(file_suffix(families, "bed")))
-        sums: Floats = sum(part[f"{families.name}_sums"] for part in parts)
+        sums: Any = sum(part[f"{families.name}_sums"] for part in parts)
         cohort = draw_cohort(settings, families, centred(sums, genome, effects, families), rates)
         write_people(run, settings, cohort, founders.names(families) if founders else None)
     if rates:

@@ -23,7 +23,6 @@ from famrisk_cli.workflows.run import Run
 
 TARGET, TRAINING = "target", "training"
 ID_PREFIXES = {TARGET: "F", TRAINING: "T"}
-NO_PHENOTYPE = -9
 
 
 def file_suffix(families: Families, what: str) -> str:
@@ -75,6 +74,7 @@ class Members:
         labels = join_text(self.fid, to_arrow(number), separator=separator)
         return labels if where is None else pc.if_else(to_arrow(where), labels, word("0"))
 
+    @cached_property
     def ids(self) -> dict[str, Text]:
         return {"FID": self.fid, "IID": self._label(self.of(self._numbers), "_")}
 
@@ -136,7 +136,7 @@ def _truth(cohort: Cohort, members: Members) -> dict[str, np.ndarray]:
 def _pedigree(settings: Settings, cohort: Cohort, founder_ids: Text | None) -> dict[str, Any]:
     families = cohort.families
     members = Members(families, *in_family_order(families.present))
-    columns = members.ids() | members.parent_ids() | {"sex": members.of(families.sex)}
+    columns = members.ids | members.parent_ids() | {"sex": members.of(families.sex)}
     if settings.options.design == "twins":
         columns["mz_twin"] = members.twin_labels()
     columns["household"] = members.households()
@@ -159,6 +159,16 @@ def _describe(settings: Settings, cohort: Cohort, members: Members) -> None:
     )
 
 
+def _write_fam(path: Path, settings: Settings, cohort: Cohort, members: Members) -> None:
+    families = cohort.families
+    # PLINK takes frequencies from people with no parents named, so unrelated people name none.
+    parents = members.parent_ids(named=sum(role.genotyped for role in families.roles) > 1)
+    is_disease = settings.options.outcome == "disease"
+    outcome = cohort.affected[0] + np.int8(1) if is_disease else cohort.liability.total[0]
+    rest = {"sex": members.of(families.sex), "outcome": members.of(outcome)}
+    write_headerless(path, members.ids | parents | rest)
+
+
 def write_built_in_rates(run: Run, settings: Settings, rates: Rates) -> None:
     def write(what: str, trait: int, hazards: Hazards) -> None:
         sex, _, age = np.indices(hazards.yearly.shape).reshape(3, -1)
@@ -175,17 +185,12 @@ def write_built_in_rates(run: Run, settings: Settings, rates: Rates) -> None:
 def write_people(run: Run, settings: Settings, cohort: Cohort, founder_ids: Text | None) -> None:
     options, families = settings.options, cohort.families
     members = Members(families, *families.sampled)
-    ids = members.ids()
     _describe(settings, cohort, members)
 
     def write(what: str, columns: Columns) -> None:
-        run.write_table(file_suffix(families, what), {**ids, **columns})
+        run.write_table(file_suffix(families, what), {**members.ids, **columns})
 
-    # PLINK takes frequencies from people with no parents named, so unrelated people name none.
-    related = sum(role.genotyped for role in families.roles) > 1
-    rest = {"sex": members.of(families.sex), "status": np.full(len(members.role), NO_PHENOTYPE)}
-    fam = run.outputs.path(file_suffix(families, "fam"))
-    write_headerless(fam, ids | members.parent_ids(related) | rest)
+    _write_fam(run.outputs.path(file_suffix(families, "fam")), settings, cohort, members)
     write("pheno", _outcomes(settings, cohort, members) | _onsets(cohort, members))
     write("covar", _covariates(cohort, members))
     for trait, affected in enumerate(cohort.affected if options.outcome == "disease" else ()):

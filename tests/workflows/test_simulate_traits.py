@@ -54,6 +54,8 @@ def test_each_part_has_its_share_of_the_variance(simulate, ld):
     correlations = covariates[["age", "sex", "bmi"]].corrwith(truth.liability)
     assert list(correlations) == pytest.approx(np.sqrt(0.05) * np.array([1, -1, 1]), abs=0.025)
     assert (result.table("pheno").status == (truth.liability > stats.norm.isf(0.05))).all()
+    fam = pd.read_csv(result.files["fam"], sep="\t", header=None)
+    assert (fam[5] == result.table("pheno").status + 1).all()
 
 
 def test_relatives_are_affected_together_as_the_liability_model_says(simulate):

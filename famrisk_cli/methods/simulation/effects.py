@@ -63,7 +63,7 @@ def _draw(
 def draw_effects(settings: Settings, genome: Genome) -> Effects:
     options, variances, frequency = settings.options, settings.variances, genome.frequency[0]
     rows = [_causal_snps(settings, genome)]
-    sizes = [np.zeros((options.populations, settings.traits, 0))]
+    sizes: list[Floats] = [np.zeros((options.populations, settings.traits, 0))]
     if len(rows[0]):
         scale = spread(frequency[rows[0]]) ** (options.alpha / 2)
         sizes = [_draw(settings, genome, rows[0], scale, variances.snps)]
