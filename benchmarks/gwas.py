@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import THREADS, Row, Timing, at_most, famrisk, faster, measure
-from benchmarks.inputs import square_fileset
+from benchmarks.harness import Row, at_most, famrisk, faster
+from benchmarks.inputs import plink2, random_fileset, square_fileset
 
 COVARIATES = [f"c{number}" for number in range(1, 11)]
 # With covariates plink2 takes many minutes, so those comparisons use the first variants alone.
 FEW_VARIANTS = 5_000
-FILL = ("--fill-missing-a2", "--keep-allele-order", "--make-bed", "--memory", 4000)
 
 
 def write_traits(prefix: Path, table: Path) -> None:
@@ -23,10 +22,6 @@ def write_traits(prefix: Path, table: Path) -> None:
     people["trait"] = people.c1 + rng.standard_normal(len(people))
     people["disease"] = 1 + (people.c1 + rng.logistic(size=len(people)) > 2.5)
     people.to_csv(table, sep="\t", index=False, float_format="%.5f")
-
-
-def plink2(*arguments: object) -> Timing:
-    return measure("plink2", *arguments, "--threads", THREADS, "--memory", 8000)
 
 
 def largest_difference(ours: Path, theirs: Path) -> float:
@@ -69,13 +64,11 @@ def quality_control(prefix: Path, out: Path) -> Row:
 
 
 def run(work: Path) -> Iterator[Row]:
-    prefix, table, out = Path(square_fileset(work)), work / "gwas.traits.tsv", work / "gwas"
+    prefix, table, out = square_fileset(work), work / "gwas.traits.tsv", work / "gwas"
     write_traits(prefix, table)
     yield from linear(prefix, table, out, "0.5% of calls missing")
     # plink2 has a quicker path for variants with every call.
-    complete = work / "gwas.complete"
-    if not Path(f"{complete}.bim").exists():
-        measure("plink1.9", "--bfile", prefix, *FILL, "--out", complete)
+    complete = random_fileset(work, 100_000, 100_000, missing=0)
     yield from linear(complete, table, out, "no calls missing")
     yield from with_covariates(prefix, table, out)
     yield quality_control(prefix, out)

@@ -12,6 +12,7 @@ import pandas as pd
 from bed_reader import open_bed
 
 from benchmarks.harness import THREADS, Row, famrisk, faster, measure
+from benchmarks.inputs import plink2
 from benchmarks.linked_cohort import write_linked_cohort
 
 VARIANTS_AT_A_TIME = 1_000
@@ -46,7 +47,7 @@ def variance_spanned(prefix: Path, tables: list[Path]) -> list[float]:
 def compare(prefix: Path, out: Path) -> Iterator[Row]:
     inputs = ["--bfile", prefix, "--out", out]
     ours = famrisk("pca", *inputs)
-    theirs = measure("plink2", *inputs, "--pca", "approx", 10, "--seed", 1, "--threads", THREADS)
+    theirs = plink2(*inputs, "--pca", "approx", 10, "--seed", 1)
     yield faster("pca, 10 components", ours.seconds, "plink2 --pca approx", theirs.seconds, 5)
     found, rival = variance_spanned(prefix, [Path(f"{out}.pcs.tsv"), Path(f"{out}.eigenvec")])
     yield Row(

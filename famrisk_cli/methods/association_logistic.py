@@ -14,14 +14,7 @@ from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.panels import Panels, round_up
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.saddlepoint import BATCH, ORDERS, saddlepoint_tests
-from famrisk_cli.methods.association_sums import (
-    EXPLAINED,
-    Effects,
-    centred_products,
-    centred_rows,
-    dense_spans,
-    some_moments,
-)
+from famrisk_cli.methods.association_sums import EXPLAINED, Effects, centred_products, dense_spans
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.basis import orthonormal
 from famrisk_cli.stats.logistic import expit, fit_logistic
@@ -67,7 +60,7 @@ class ScoreTest:
         assert cumulants is not None
 
         def solve(rows: slice) -> None:
-            centred = centred_rows(block.take(rows), some_moments(moments, rows))
+            centred = block.take(rows).dense(moments.take(rows).centred())
             # One carrier more among the cases moves the score by 1, or less if dosages are vague.
             spans = np.minimum(np.ptp(centred, axis=1), 1.5 * np.abs(scores[rows])).clip(max=1)
             adjusted = np.zeros((len(centred), cumulants.shape[1]))
@@ -92,7 +85,7 @@ class ScoreTest:
             from scipy.special import ndtri_exp
 
             log_p, beta[far] = self._saddlepoints(
-                block.take(far), some_moments(moments, far), fits[far], scores[far], variances[far]
+                block.take(far), moments.take(far), fits[far], scores[far], variances[far]
             ).T
             se[far] = np.abs(beta[far]) / np.maximum(-ndtri_exp(log_p - np.log(2)), 1e-6)
         return [Effects(beta, se, np.inf)]

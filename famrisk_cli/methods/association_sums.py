@@ -6,7 +6,6 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.coding import Moments
-from famrisk_cli.genotypes.dosages import DosageBlock
 from famrisk_cli.genotypes.packed import PackedBlock
 from famrisk_cli.genotypes.panels import Panels, aligned_zeros
 from famrisk_cli.genotypes.source import Block
@@ -32,30 +31,17 @@ def dense_spans(variants: int, people: int) -> list[slice]:
     return spans(variants, max(1, DENSE_CELLS // people))
 
 
-def centred_rows(block: Block, moments: Moments) -> Floats:
-    """Variants x people, with missing calls at 0."""
-    if not isinstance(block, DosageBlock):
-        return block.dense(moments.centred())
-    rows = block.dosages - moments.mean[:, None]
-    rows[np.isnan(rows)] = 0
-    return rows
-
-
-def some_moments(moments: Moments, index: slice | np.ndarray) -> Moments:
-    return Moments(
-        moments.people, moments.called[index], moments.mean[index], moments.squares[index]
-    )
-
-
 def centred_products(block: Block, moments: Moments, columns: Panels) -> tuple[Floats, Floats]:
     """g'C, and g^2 times the last column of C, with g centred and 0 where it is missing."""
-    if not isinstance(block, DosageBlock):
-        sums, coding = block.code_sums(columns), moments.centred()
+    coding = moments.centred()
+    if isinstance(block, PackedBlock):
+        sums = block.code_sums(columns)
         return np.einsum("jc,jck->jk", coding, sums), (coding**2 * sums[:, :, -1]).sum(axis=1)
+    # The square of a dosage is not between the squares of its codes, so sums by code won't do.
     matrix = columns.matrix()
 
     def multiply(variants: slice) -> Floats:
-        rows = centred_rows(block.take(variants), some_moments(moments, variants))
+        rows = block.take(variants).dense(coding[variants])
         return np.column_stack([rows @ matrix, rows**2 @ columns.column(columns.columns - 1)])
 
     both = np.concatenate(parallel_map(multiply, dense_spans(len(block), block.people)))
@@ -63,7 +49,7 @@ def centred_products(block: Block, moments: Moments, columns: Panels) -> tuple[F
 
 
 class FixedPoint:
-    """A column that varies, rounded to 36 bits of its range. Products with it take half the time."""
+    """A column that varies, rounded to 36 bits of its range. That halves a product's time."""
 
     def __init__(self, column: Floats) -> None:
         self._unit = np.ptp(column) / (2 ** (DIGITS * DIGIT_BITS) - 1)

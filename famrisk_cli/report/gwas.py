@@ -70,7 +70,7 @@ def manhattan(variants: Variants, log10_p: Floats) -> Scatter:
 def chance_band(count: int, ranks: Integers) -> Floats:
     """The 2.5% and 97.5% points of -log10 of the k-th smallest of so many uniform p-values.
 
-    Its -log is a sum of exponentials with means 1/k to 1/count, here by Cornish and Fisher's series.
+    Its -log is a sum of exponentials with means 1/k to 1/count, here by a Cornish-Fisher series.
     """
     means = 1 / np.arange(count, 0, -1)
     mean, variance, cubes = (np.cumsum(means**power)[count - ranks] for power in (1, 2, 3))

@@ -7,7 +7,6 @@ from famrisk_cli.errors import ConvergenceError, InputError
 from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.messages import note, show_table, some, warn
-from famrisk_cli.methods.association_sums import some_moments
 from famrisk_cli.methods.pca import Components, memory_needed, principal_components
 from famrisk_cli.methods.pca_projection import Loadings
 from famrisk_cli.methods.qc import TOLERANCE
@@ -49,7 +48,7 @@ def _informative(matrix: GenotypeMatrix, maf: float) -> tuple[GenotypeMatrix, Mo
     if kept.all():
         return matrix, moments
     note(f"{(~kept).sum():,} variants are constant or below --maf, and {kept.sum():,} are left.")
-    return matrix.select_variants(kept), some_moments(moments, kept)
+    return matrix.select_variants(kept), moments.take(kept)
 
 
 def _local_components(variants: Variants, found: Components) -> list[str]:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pyarrow.compute as pc
 
-from famrisk_cli.data.arrays import Flags, Text, positions, take, text, to_numpy
+from famrisk_cli.data.arrays import Flags, Text, positions, take, text
 from famrisk_cli.data.samples import UNKNOWN_SEX
 from famrisk_cli.data.variants import Variants, X, Y
 from famrisk_cli.errors import InputError
@@ -44,15 +43,15 @@ def _verdicts(failures: Mapping[str, Flags]) -> Text:
 
 def _listable(variants: Variants, passing: Flags) -> Text:
     """The IDs that make `--extract` choose passing variants and no others."""
-    ambiguous = positions(variants.id, take(variants.id, ~passing)) >= 0
-    unlistable = passing & (ambiguous | to_numpy(pc.is_null(variants.id)))
-    if unlistable.any():
+    names = variants.names()
+    ambiguous = passing & (positions(names, take(names, ~passing)) >= 0)
+    if ambiguous.any():
         warn(
-            f"{unlistable.sum():,} variants pass, but have no ID or share one with a variant that "
-            "fails, so the --extract list leaves them out. Give each variant its own ID, as with "
-            "plink2 --set-all-var-ids."
+            f"{ambiguous.sum():,} variants pass, but share their ID with one that fails, so the "
+            "--extract list leaves them out. Give each variant its own ID, as with plink2 "
+            "--set-all-var-ids."
         )
-    return take(variants.id, passing & ~unlistable)
+    return take(names, passing & ~ambiguous)
 
 
 def _filter_people(options: QcOptions, run: Run, matrix: GenotypeMatrix, calls: State) -> Flags:

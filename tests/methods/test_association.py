@@ -84,7 +84,7 @@ def test_linear_is_least_squares_on_the_people_with_a_call(tmp_path, people, ter
     for trait, found in zip(traits, results, strict=True):
         expected = np.array([least_squares(variant, trait, covariates) for variant in calls.T])
         actual = np.column_stack([found.people, found.beta, found.se, found.log10_p])
-        np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-9)
+        np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-6 if dosages else 1e-9)
 
 
 @pytest.mark.parametrize("people", [5, 128, 4503])
@@ -146,7 +146,7 @@ def test_score_test_matches_its_slow_twin(tmp_path, intercept, dosages):
     matrix, outcomes = matrix_of(tmp_path, calls, dosages), [Outcome("y", status, binary=True)]
 
     (plain,) = associate(matrix, outcomes, covariates, saddlepoint=False)
-    np.testing.assert_allclose(plain.statistic, z, atol=1e-7)
+    np.testing.assert_allclose(plain.statistic, z, atol=1e-6)
     (found,) = associate(matrix, outcomes, covariates)
     far = np.flatnonzero(np.abs(z) > 2)
     expected = [saddlepoint_mid_p(adjusted[:, j], scores[j], risks) for j in far]

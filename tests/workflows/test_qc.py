@@ -95,11 +95,11 @@ def test_the_lists_choose_what_passed(fileset, tmp_path):
 
 
 def test_an_id_shared_with_a_failing_variant_is_not_listed(tmp_path):
-    calls = random_calls(100, 3, missing=0)
+    calls = random_calls(100, 4, missing=0)
     calls[:, 0] = 0
-    prefix = write_fileset(tmp_path / "g", calls, sid=["twice", "twice", "once"])
+    prefix = write_fileset(tmp_path / "g", calls, sid=["twice", "twice", "once", "."])
     result = famrisk_cli.qc(bfile=prefix, out=tmp_path / "o")
-    assert result.table("extract").variant_id.tolist() == ["once"]
+    assert result.table("extract").variant_id.tolist() == ["once", "1:4000:G:A"]
     assert "1 variants pass, but" in result.log
 
 
