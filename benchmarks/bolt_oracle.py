@@ -22,6 +22,7 @@ def _compare(what: str, prefix: Path, pheno: Path, trait: str) -> Row:
             *("bolt", "--bfile", prefix, "--phenoFile", pheno, "--phenoCol", trait),
             *("--lmmInfOnly", "--pEst", P, "--varFrac2Est", F2, "--numThreads", THREADS),
             *("--statsFile", prefix.with_suffix(".stats"), "--predBetasFile", betas),
+            "--noMapCheck",
         )
         log.write_text(timing.output)
     (h2,) = re.findall(r"heritability: h2g = (\S+)", log.read_text())

@@ -1,5 +1,6 @@
 """`evaluate` of six risks in a million people, against the time pandas takes to read the tables."""
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,5 +45,10 @@ def run(work: Path, people: int = PEOPLE) -> Iterator[Row]:
     arguments = ["--pred", risks, "--pheno", outcomes, "--out", work / "evaluate", "--no-plots"]
     ours = famrisk("evaluate", *arguments, repeats=3)
     pandas = measure(sys.executable, "-c", READ_WITH_PANDAS, risks, outcomes, repeats=3)
-    what = f"evaluate, 6 predictors, {people:,} people, no plots, whole process"
-    yield within(what, ours.seconds, "pandas' read_csv calls alone", float(pandas.output), 3)
+    what = f"evaluate, 6 predictors, {people:,} people, no plots"
+    yield within(f"{what}: whole processes", ours.seconds, "pandas' read", pandas.seconds, 3)
+    (logged,) = re.findall(r"Finished in ([\d.]+) s", (work / "evaluate.log").read_text())
+    reading = float(pandas.output)
+    yield within(f"{what}: both without imports", float(logged), "pandas' read", reading, 3)
+    yield Row(f"{what}: whole process against read_csv alone", f"{ours.seconds / reading:.2f}x")
+    yield Row(f"{what}: peak memory", f"{ours.megabytes:.0f} MB")

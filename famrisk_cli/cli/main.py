@@ -6,14 +6,16 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from famrisk_cli.api import OPTIONS, execute
 from famrisk_cli.cli.terminal import Terminal
-from famrisk_cli.errors import FamriskError
+from famrisk_cli.errors import FamriskError, UsageError
 from famrisk_cli.messages import Listener, listening
 from famrisk_cli.options.declare import Declared, declared, listed
 from famrisk_cli.version import __version__
@@ -46,6 +48,30 @@ def _parameter(field: Declared) -> inspect.Parameter:
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
+
+
+def _converted(field: Declared, context: Any, value: Any) -> Any:
+    if value is None or value == ():
+        if field.required:
+            raise UsageError(f"{field.flag} is required. See famrisk {context.info_name} --help.")
+        return field.default
+    kind = field.alternatives[0] if field.alternatives[0] in (int, float, bool) else str
+    try:
+        return [kind(item) for item in listed(value)] if field.repeatable else kind(value)
+    except ValueError:
+        needed = "a whole number" if kind is int else "a number"
+        raise UsageError(f"{field.flag} is {value}; it must be {needed}.") from None
+
+
+class Command(TyperCommand):
+    """Converts its own values: typer would import pydantic, a sixth of a large scoring run."""
+
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        fields = {field.name: field for field in declared(OPTIONS[context.info_name])}
+        for parameter in self.params:
+            if parameter.name in fields:
+                vars(parameter)["process_value"] = partial(_converted, fields[parameter.name])
+        return super().parse_args(context, args)
 
 
 def _callback(name: str, with_options: bool) -> Callable[..., None]:
@@ -85,7 +111,8 @@ def build_app(chosen: str | None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name, options_class in OPTIONS.items():
-        app.command(name, help=inspect.getdoc(options_class))(_callback(name, name == chosen))
+        register = app.command(name, cls=Command, help=inspect.getdoc(options_class))
+        register(_callback(name, name == chosen))
     return app
 
 

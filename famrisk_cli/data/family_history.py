@@ -1,11 +1,12 @@
 """What people report of their parents and siblings. NaN is unknown."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.traits import aligned
+from famrisk_cli.resources import parallel_map
 
 RELATIVES = ("mother", "father", "sibling")
 COUNTS = ("n_siblings", "n_brothers", "n_sisters", "n_affected_siblings")
@@ -27,24 +28,40 @@ class FamilyHistory:
     @staticmethod
     def of(people: int, **columns: Floats) -> "FamilyHistory":
         """From whichever columns there are, with the gaps filled that the others settle."""
-        given = {name: np.full(people, np.nan) for name in (*RELATIVES, *COUNTS)} | columns
-        total, affected = given["n_siblings"], given["n_affected_siblings"]
-        total = np.where(np.isnan(total), given["n_brothers"] + given["n_sisters"], total)
-        for own, other in (("n_brothers", "n_sisters"), ("n_sisters", "n_brothers")):
-            rest = np.where(total == 0, 0, total - given[other])
-            given[own] = np.where(np.isnan(given[own]), rest, given[own])
-        sibling = np.where(np.isnan(given["sibling"]), np.minimum(affected, 1), given["sibling"])
-        sibling[np.isnan(sibling) & (total == 0)] = 0
-        return FamilyHistory(**given | {"sibling": sibling, "n_siblings": total})
+        known = dict(columns)
+
+        def fill(name: str, values: Floats) -> None:
+            known[name] = (
+                np.where(np.isnan(known[name]), values, known[name]) if name in known else values
+            )
+
+        if "n_brothers" in known and "n_sisters" in known:
+            fill("n_siblings", known["n_brothers"] + known["n_sisters"])
+        if "n_affected_siblings" in known:
+            fill("sibling", np.minimum(known["n_affected_siblings"], 1))
+        if (total := known.get("n_siblings")) is not None:
+            for own, other in (("n_brothers", "n_sisters"), ("n_sisters", "n_brothers")):
+                if other in known:
+                    fill(own, np.where(total == 0, 0, total - known[other]))
+            if "sibling" in known:
+                fill("sibling", np.where(total == 0, 0, np.nan))
+        # Absent columns share one NaN, and take no memory.
+        absent = dict.fromkeys((*RELATIVES, *COUNTS), np.broadcast_to(np.nan, people))
+        return FamilyHistory(**absent | known)
 
     def __len__(self) -> int:
         return len(self.mother)
 
     def columns(self) -> dict[str, Floats]:
         """The columns that are known for anyone."""
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: values for name, values in named.items() if not np.isnan(values).all()}
+        return {name: values for name, values in vars(self).items() if not np.isnan(values).all()}
 
     def take(self, rows: Integers) -> "FamilyHistory":
         """Row -1 is a person of whom nothing is known."""
-        return FamilyHistory(*(aligned(getattr(self, field.name), rows) for field in fields(self)))
+
+        def picked(values: Floats) -> Floats:
+            return (
+                aligned(values, rows) if values.strides[0] else np.broadcast_to(np.nan, len(rows))
+            )
+
+        return FamilyHistory(*parallel_map(picked, vars(self).values()))

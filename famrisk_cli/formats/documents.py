@@ -19,7 +19,7 @@ from famrisk_cli.options.declare import File
 from famrisk_cli.version import __version__
 
 FORMAT_VERSION = 1
-LONGEST_INLINE_ARRAY = 20_000
+ALWAYS_INLINE, MOST_INLINE = 1_100, 40_000
 STORED = "stored_array"
 
 
@@ -28,19 +28,22 @@ def _array_key(values: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()[:20]
 
 
-def _plain(value: Any, stored: dict[str, np.ndarray]) -> Any:
-    if isinstance(value, np.ndarray) and value.size > LONGEST_INLINE_ARRAY:
-        key = _array_key(value)
-        stored[key] = value.ravel()
-        return {STORED: key, "shape": value.shape}
+def _plain(value: Any, stored: dict[str, np.ndarray], room: list[int]) -> Any:
+    """`room` holds how many more numbers of long arrays may be written into the JSON itself."""
+    if isinstance(value, np.ndarray) and value.size > ALWAYS_INLINE and value.dtype.kind in "fiub":
+        room[0] -= value.size
+        if room[0] < 0:
+            key = _array_key(value)
+            stored[key] = value.ravel()
+            return {STORED: key, "shape": value.shape}
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist(), stored)
+        return np.where(value != value, None, value).tolist()
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Mapping):
-        return {key: _plain(item, stored) for key, item in value.items()}
+        return {key: _plain(item, stored, room) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, stored) for item in value]
+        return [_plain(item, stored, room) for item in value]
     return None if isinstance(value, float) and value != value else value
 
 
@@ -48,7 +51,7 @@ def write_document(outputs: Outputs, what: str, kind: str, content: Mapping[str,
     """Write `PREFIX.what.json`. Content may hold dataclasses and arrays; NaN becomes null."""
     stored: dict[str, np.ndarray] = {}
     document = {"kind": kind, "format_version": FORMAT_VERSION, "famrisk_version": __version__}
-    document |= _plain(content, stored)
+    document |= _plain(content, stored, [MOST_INLINE])
     encoded = json.dumps(document, indent=1, allow_nan=False)
     outputs.path(f"{what}.json").write_text(encoded + "\n")
     if stored:

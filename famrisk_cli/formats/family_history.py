@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.arrays import Flags, Floats
 from famrisk_cli.data.family_history import COUNTS, MOST_SIBLINGS, RELATIVES, FamilyHistory
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.people import YES_NO, coded_numbers
 from famrisk_cli.formats.tables import Table
 from famrisk_cli.messages import note, some, warn
+from famrisk_cli.resources import parallel_map
 
 UNKNOWN_WORDS = {word: value for word, value in YES_NO.items() if np.isnan(value)}
 
 
 def _read_status(table: Table, name: str, values: Floats, plink_coded: bool) -> Floats:
-    unaffected = int(plink_coded and not (values == 0).any())
-    wrong = ~(np.isnan(values) | (values == unaffected) | (values == unaffected + 1))
-    if wrong.any():
+    low = int(plink_coded and not (values == 0).any())
+    unaffected, affected, unknown = values == low, values == low + 1, np.isnan(values)
+    if (wrong := ~(unaffected | affected | unknown)).any():
         problem = "does not fit the column's other values, so its coding is ambiguous."
         table.fail(name, wrong, f"{problem} Write 1 for affected, 0 for not, and NA for unknown.")
-    status = values - unaffected
     note(
-        f"{name}: coded {unaffected}/{unaffected + 1}; {(status == 1).sum():,} affected, "
-        f"{(status == 0).sum():,} unaffected, {np.isnan(status).sum():,} unknown."
+        f"{name}: coded {low}/{low + 1}; {np.count_nonzero(affected):,} affected, "
+        f"{np.count_nonzero(unaffected):,} unaffected, {np.count_nonzero(unknown):,} unknown."
     )
-    return status
+    return values - low if low else values
 
 
 def _read_count(table: Table, name: str) -> Floats:
@@ -35,25 +35,20 @@ def _read_count(table: Table, name: str) -> Floats:
 
 
 def _check_siblings(table: Table, history: FamilyHistory) -> None:
-    affected, total = history.n_affected_siblings, history.n_siblings
-    for name, wrong, problem in (
-        ("n_affected_siblings", affected > total, "is more than the number of siblings"),
-        (
-            "n_affected_siblings",
-            abs(np.minimum(affected, 1) - history.sibling) > 0,
-            "contradicts the column sibling",
-        ),
-        (
-            "n_siblings",
-            (history.n_brothers < 0)
-            | (history.n_sisters < 0)
-            | (history.n_brothers + history.n_sisters > total),
-            "is fewer than the brothers and sisters",
-        ),
-    ):
+    def refuse(name: str, wrong: Flags, problem: str) -> None:
         if wrong.any():
             table.fail(table.require(name), wrong, f"{problem}. Correct one, or write NA.")
-    if contradictory := ((history.sibling == 1) & (total == 0)).sum():
+
+    affected, total = history.n_affected_siblings, history.n_siblings
+    if table.find(name := "n_affected_siblings"):
+        refuse(name, affected > total, "is more than the number of siblings")
+        refuse(name, abs(np.minimum(affected, 1) - history.sibling) > 0, "contradicts sibling")
+    if name := table.find("n_brothers", "n_sisters") or "":
+        brothers, sisters = history.n_brothers, history.n_sisters
+        refuse(name, total > MOST_SIBLINGS, f"makes over {MOST_SIBLINGS} siblings in all")
+        too_many = np.fmax(brothers + sisters, np.fmax(brothers, sisters)) > total
+        refuse("n_siblings", too_many, "is fewer than the brothers and sisters")
+    if contradictory := np.count_nonzero((history.sibling == 1) & (total == 0)):
         warn(
             f"{contradictory:,} people in {table.path} have an affected sibling but no siblings. "
             "They are taken to have no siblings."
@@ -68,16 +63,18 @@ def read_family_history(table: Table) -> FamilyHistory:
             f"{table.path} has none of the columns mother, father and sibling. Its columns are "
             f"{some(table.names, 30)}. Rename them, or make the table with `famrisk import-fh`."
         )
-    advice = "Write 1 or yes for affected, 0 or no for not, and NA if it is unknown."
-    columns = {
-        own: coded_numbers(table, name, YES_NO, advice)
-        if own in RELATIVES
-        else _read_count(table, name)
-        for own, name in found.items()
-    }
+
+    def read(own: str) -> Floats:
+        if own in COUNTS:
+            return _read_count(table, found[own])
+        advice = "Write 1 or yes for affected, 0 or no for not, and NA if it is unknown."
+        return coded_numbers(table, found[own], YES_NO, advice)
+
+    columns = dict(zip(found, parallel_map(read, found), strict=True))
+    relatives = [own for own in RELATIVES if own in found]
     # A column of nothing but 1s is read as its neighbours are.
-    plink_coded = any((columns[own] == 2).any() for own in RELATIVES if own in found)
-    for own in (own for own in RELATIVES if own in found):
+    plink_coded = any((columns[own] == 2).any() for own in relatives)
+    for own in relatives:
         columns[own] = _read_status(table, found[own], columns[own], plink_coded)
     history = FamilyHistory.of(len(table), **columns)
     _check_siblings(table, history)

@@ -231,7 +231,8 @@ def table_at(
 ) -> Table:
     """The table in `data` and any `more` pieces of it. PLINK's files are not `quoted`."""
     chosen = _chosen(layout.names, wanted)
-    parts, line_finders, commas = [], [], False
+    parts: list[Any] = []
+    line_finders, commas = [], False
     place, previous = layout, memoryview(b"")
     for piece in chain([data], more):
         if parts:

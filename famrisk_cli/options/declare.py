@@ -43,6 +43,8 @@ class Declared:
 
     @property
     def flag(self) -> str:
+        if self.option.positional:
+            return self.option.metavar or self.name
         return "--" + self.name.replace("_", "-")
 
     @property

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 MOST_PREDICTORS = 8
 MOST_GROUPS = 9
 PANELS_PER_ROW = 3
+ERRORS_CAPTION = (
+    "RMSE and absolute error mean something only for predictions in the outcome's units."
+)
 
 
 def _shared_legend(figure: "Figure") -> None:
@@ -123,14 +127,13 @@ class _Report:
             )
         else:
             plotted, gained = ["pearson_r", "r2"], ["r2", "rmse"]
-            columns, caption = titled("pearson_r", "r2", "rmse", "mae"), ""
+            columns, caption = titled("pearson_r", "r2", "rmse", "mae"), ERRORS_CAPTION
+        self._accuracy_plot([*plotted, f"delta_{plotted[1]}"] if self.gains else plotted)
         self.table({"n": "People", "n_cases": "Cases", **columns}, caption)
         if self.gains:
             deltas = titled(*(f"delta_{metric}" for metric in gained))
             baseline = next(iter(self.gains.values()))
             self.table(deltas, f"Paired differences from {baseline}.", list(deltas))
-            plotted.append(f"delta_{plotted[1]}")
-        self._accuracy_plot(plotted)
 
     def _accuracy_plot(self, metrics: Sequence[str]) -> None:
         groups = {
@@ -168,14 +171,17 @@ class _Report:
         columns = titled("calibration_slope", "calibration_intercept")
         columns |= titled("calibration_slope_logit", "observed_to_expected", "brier")
         self.table(columns, "A calibrated predictor has slope 1 and intercept 0.")
-        what = "risk" if self.binary else "mean"
-        self.by_group(
-            "calibration",
-            f"Observed against predicted {what}, in groups of equal size.",
-            (f"Predicted {what}", f"Observed {what}"),
-            self.calibrated,
-            lambda axes, series: plots.calibration(axes, series, self.binary),
-        )
+        if self.binary:
+            caption = "Observed against predicted risk, in groups of equal size."
+            labels = ("Predicted risk", "Observed risk")
+            draw = partial(plots.calibration, binary=True)
+            self.by_group("calibration", caption, labels, self.calibrated, draw)
+            return
+        # Scores for a trait come in any units, so each gets its own axes.
+        caption = "The mean outcome against the mean prediction, in groups of equal size."
+        with self.panels("calibration", caption, self.names, "Predicted", "Observed") as panels:
+            for index, (axes, name) in enumerate(zip(panels, self.names, strict=True)):
+                plots.calibration(axes, [(name, index, self.ranked[self.everyone, name])], False)
 
     def percentiles(self) -> None:
         self.page.heading("By percentile")

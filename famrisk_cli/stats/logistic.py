@@ -6,6 +6,7 @@ there is no maximum, and a weak normal prior on the slopes is added.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ Design = Floats | Sequence[Floats]
 Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 ROWS_PER_PIECE = 8192
+THINNING = 16
 MOST_STEPS = 200
 # Of the Newton decrement, the squared length of the next step in standard errors.
 CONVERGED = 1e-10
@@ -160,17 +162,37 @@ class Regression:
         sample = self._scaled_rows(rows, np.sqrt(self._weights[rows]))
         return bool((independent_columns(sample.T @ sample) == start.used).all())
 
+    def _rough_fit(self) -> LogisticFit | None:
+        """A fit to a few of many rows, which spares the first steps on all of them."""
+        if len(self._pieces) < THINNING:
+            return None
+        thin, rows = copy(self), slice(None, None, THINNING)
+        thin._blocks = [np.ascontiguousarray(block[rows]) for block in self._blocks]
+        thin._sign, thin._weights = self._sign[rows], self._weights[rows]
+        thin._offset = None if self._offset is None else self._offset[rows]
+        thin._pieces = spans(len(thin._sign), ROWS_PER_PIECE)
+        return thin._maximise(None, separated=False)
+
+    def _first_point(self, guess: LogisticFit | None, prior: Floats) -> tuple[_Point, Flags]:
+        """With the columns to use. A guess that used others is no good."""
+        point = self._evaluate(guess.coefficients if guess else np.zeros(len(prior)), prior, True)
+        assert point.information is not None
+        used = independent_columns(point.information - np.diag(prior))
+        return (
+            self._first_point(None, prior)
+            if guess and (used != guess.used).any()
+            else (point, used)
+        )
+
     def _maximise(self, start: LogisticFit | None, separated: bool) -> LogisticFit | None:
         """None if the likelihood has no maximum."""
-        total, terms = float(self._weights.sum()), self._edges[-1]
-        prior = self._prior_precision() if separated else np.zeros(terms)
+        total = float(self._weights.sum())
+        prior = self._prior_precision() if separated else np.zeros(self._edges[-1])
         if start and self._spans_the_same(start):
             point = self._evaluate(start.coefficients, prior, curvature=False)
             used, information = start.used, start.information * total / start.total_weight
         else:
-            point = self._evaluate(start.coefficients if start else np.zeros(terms), prior, True)
-            assert point.information is not None
-            used = independent_columns(point.information - np.diag(prior))
+            point, used = self._first_point(start or self._rough_fit(), prior)
             if start and (used != start.used).any():
                 return self.fit()
         previous, was_exact = np.inf, False
@@ -180,7 +202,9 @@ class Regression:
                 information = point.information
             step = _inverse(information, used) @ point.gradient
             decrement = float(step @ point.gradient)
-            if decrement < CONVERGED:
+            # What will be left after this step, if it does as well as the last one.
+            left = decrement * min(1, decrement / previous) if previous < np.inf else decrement
+            if left < CONVERGED and decrement < NEARLY_CONVERGED:
                 return LogisticFit(point.coefficients + step, information, used, separated, total)
             # Newton's method ends quadratically, unless a coefficient is on its way to infinity.
             crawling = exact and was_exact and previous / 10 < decrement < NEARLY_CONVERGED

@@ -11,8 +11,8 @@ from famrisk_cli.data.arrays import Flags, Floats
 
 def auc(scores: Floats, is_case: Flags | Floats) -> float:
     """The chance that a case outscores a control, a tie counting half. NaN without both."""
-    is_case = np.asarray(is_case, bool)
-    cases, controls = np.sort(scores[is_case]), np.sort(scores[~is_case])
+    chosen = np.asarray(is_case, bool)
+    cases, controls = np.sort(scores[chosen]), np.sort(scores[~chosen])
     if not (len(cases) and len(controls)):
         return math.nan
     beaten = (
@@ -44,9 +44,9 @@ class TwoGaussians:
 
     @staticmethod
     def fit(scores: Floats, is_case: Flags | Floats) -> "TwoGaussians":
-        is_case = np.asarray(is_case, bool)
-        cases, controls = scores[is_case], scores[~is_case]
-        moments = (cases.mean(), cases.std(), controls.mean(), controls.std(), is_case.mean())
+        chosen = np.asarray(is_case, bool)
+        cases, controls = scores[chosen], scores[~chosen]
+        moments = (cases.mean(), cases.std(), controls.mean(), controls.std(), chosen.mean())
         return TwoGaussians(*map(np.asarray, moments))
 
     def auc(self) -> Floats:

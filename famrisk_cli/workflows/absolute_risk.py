@@ -8,7 +8,6 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers, join_text, positions, text
 from famrisk_cli.data.incidence import Incidence, birth_cohorts
-from famrisk_cli.data.pedigree import OLDEST_AGE
 from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
 from famrisk_cli.data.traits import aligned
 from famrisk_cli.errors import InputError, UsageError
@@ -98,13 +97,18 @@ class Projection:
     incidence: Incidence
     mortality: Incidence | None
     horizon: int
-    lifetime_age: float
+    lifetime_age: int | None
     plotted: Integers
     _risks: Floats = field(init=False)
     _curves: dict[int, Curve] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._risks = np.full((len(COLUMNS), len(self.samples)), np.nan)
+
+    @property
+    def _last_age(self) -> float:
+        """Where lifetime risk ends. By default it also covers at least the horizon."""
+        return self.lifetime_age or self.incidence.last_age
 
     def _alike(self, rows: Integers, profile: RiskProfile) -> Iterator[tuple[Integers, list[int]]]:
         """People who share a life table, with their sex, band of ages and two birth cohorts."""
@@ -153,10 +157,11 @@ class Projection:
             return [own, population.risk(np.zeros(len(at), np.int64), start, end)]
 
         age, everyone = self.who.age[rows], np.arange(len(rows))
+        last = np.maximum(self._last_age, 0 * age if self.lifetime_age else age + self.horizon)
         self._risks[0::2, rows] = both(everyone, age, age + self.horizon)
-        self._risks[1::2, rows] = both(everyone, age, np.full(len(rows), self.lifetime_age))
+        self._risks[1::2, rows] = both(everyone, age, last)
         for at in np.flatnonzero(np.isin(rows, self.plotted)):
-            ages = np.linspace(age[at], max(self.lifetime_age, age[at] + self.horizon), 100)
+            ages = np.linspace(age[at], max(last[at], age[at] + self.horizon), 100)
             own, average = both(np.full(len(ages), at), np.full(len(ages), age[at]), ages)
             name = self.samples.iid[rows[at]].as_py()
             self._curves[rows[at]] = Curve(name, ages, own, average, *self._risks[:, rows[at]])
@@ -171,11 +176,11 @@ class Projection:
             )
         note(
             f"Absolute risks are for the next {self.horizon} years and to age "
-            f"{self.lifetime_age:g}, for people who do not yet have the disease"
+            f"{self._last_age:g}, for people who do not yet have the disease"
             f"{'' if self.mortality else ' and do not die first (there is no --mortality)'}."
         )
         if curves := [self._curves[row] for row in self.plotted if row in self._curves]:
-            write_risk_by_age(self.run.outputs.path, curves, self.horizon, self.lifetime_age)
+            write_risk_by_age(self.run.outputs.path, curves, self.horizon, self._last_age)
         return dict(zip(COLUMNS, self._risks, strict=True))
 
 
@@ -239,6 +244,6 @@ def load_projection(
         incidence,
         mortality,
         options.horizon or DEFAULT_HORIZON,
-        min(options.lifetime_age or incidence.last_age, OLDEST_AGE),
+        options.lifetime_age,
         _plotted(options, samples),
     )

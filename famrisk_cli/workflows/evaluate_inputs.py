@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from famrisk_cli.data.traits import Outcome, aligned
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.delimited import plain_name
 from famrisk_cli.formats.people import People
+from famrisk_cli.formats.tables import Table
 from famrisk_cli.messages import note, some
 from famrisk_cli.methods.evaluation.covariates import NULL_MODEL
 from famrisk_cli.methods.evaluation.ranking import Predictor
@@ -23,15 +25,13 @@ from famrisk_cli.workflows.cohort import chosen_people, load_outcomes
 from famrisk_cli.workflows.overlap import refuse_overlap
 from famrisk_cli.workflows.run import Run
 
-# The other columns of `famrisk predict` only describe these.
-PREDICTIONS = ("risk", "prediction")
 # What famrisk, PLINK and pgsc_calc write beside a score.
 BOOKKEEPING = re.compile(
-    r"(.*_)?(percentile|allele_ct|dosage_sum)|fold|status|pheno\d*|cnt2?|denom|sid"
+    r"(.*_)?(percentile|allele_ct|dosage_sum)|percentile_.*|fold|status|pheno\d*|cnt2?|denom|sid"
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Column:
     people: People
     name: str
@@ -67,13 +67,19 @@ def require_columns(tables: list[People], name: str, flag: str) -> list[Column]:
     raise InputError(f"There is no column {name} for {flag}: {contents}. Check the name.")
 
 
-def _default_columns(people: People, other_uses: Collection[str]) -> list[Column]:
+def _from_predict(table: Table, outcome: str) -> list[str]:
+    """The predictions in a table of `famrisk predict`, whose other columns only describe them."""
+    for ending in ("", f"_{outcome}"):
+        name = table.find(f"risk{ending}", f"prediction{ending}")
+        if name and (".predictions." in table.path.name or table.find(f"percentile{ending}")):
+            return [name]
+    return []
+
+
+def _default_columns(people: People, outcome: str, other_uses: Collection[str]) -> list[Column]:
     table = people.table
-    if prediction := table.find(*PREDICTIONS):
-        names = [prediction] if table.find("percentile") else people.value_columns
-    else:
-        names = people.value_columns
-    taken = {plain_name(name) for name in other_uses}
+    names = _from_predict(table, outcome) or people.value_columns
+    taken = {plain_name(name) for name in (outcome, *other_uses)}
     names = [name for name in names if not BOOKKEEPING.fullmatch(plain_name(name))]
     names = [name for name in names if plain_name(name) not in taken]
     numeric = parallel_map(table.holds_numbers, names)
@@ -97,15 +103,16 @@ def _choose(
             each for name in names for each in require_columns(predictions, name, "--pred-cols")
         ]
     else:
-        other_uses = [outcome, *listed(options.by), *expand_names(options.covar_cols)]
-        columns = [each for people in predictions for each in _default_columns(people, other_uses)]
+        other_uses = [*listed(options.by), *expand_names(options.covar_cols)]
+        columns = [
+            each for people in predictions for each in _default_columns(people, outcome, other_uses)
+        ]
     baseline = None
     if options.baseline is not None and not (options.covar and options.baseline == NULL_MODEL):
         baseline = require_columns(tables, options.baseline, "--baseline")[0]
     elif not options.covar:
         baseline = next(iter(find_columns(predictions, NULL_MODEL)), None)
-    distinct = {(each.people, each.name): each for each in [*columns, *listed(baseline)]}
-    return list(distinct.values()), baseline
+    return list(dict.fromkeys([*columns, *listed(baseline)])), baseline
 
 
 def _is_risk(options: EvaluateOptions, column: Column, values: Floats) -> bool:
@@ -156,6 +163,8 @@ def _with_outcome(
 def load_inputs(run: Run, options: EvaluateOptions) -> Inputs:
     if not listed(options.pred):
         raise UsageError("evaluate needs scores or risks. Give --pred FILE.")
+    files = [*listed(options.pred), *listed(options.pheno)]
+    parallel_map(run.people, {Path(file).resolve(): file for file in files}.values())
     predictions = list(dict.fromkeys(run.people(file) for file in listed(options.pred)))
     phenotyped, outcome = _one_outcome(run, options)
     others = (run.people(file) for file in (options.pheno, options.covar) if file is not None)
@@ -168,21 +177,25 @@ def load_inputs(run: Run, options: EvaluateOptions) -> Inputs:
     for people in dict.fromkeys(column.people for column in columns):
         if people not in rows:
             rows[people] = samples.join(people.samples)
-        names = [column.name for column in columns if column.people is people]
         present = rows[people] >= 0
         scored = samples if present.all() else samples.take(present)
+        names = [column.name for column in columns if column.people is people]
         refuse_overlap(options, scored, people.table.path, names)
 
     uses = Counter(column.name for column in columns)
-    labels = [column.labelled(with_file=uses[column.name] > 1) for column in columns]
-    if len(set(labels)) < len(labels):
+    labels = {each: each.labelled(uses[each.name] > 1) for each in columns}
+    if len(set(labels.values())) < len(labels):
         raise UsageError("Two --pred files have the same name and the same columns. Rename one.")
 
     def read(column: Column) -> Predictor:
         values = column.people.table.numbers(column.name)
         is_risk = outcome.binary and _is_risk(options, column, values)
-        name = column.labelled(with_file=uses[column.name] > 1)
-        return Predictor(name, aligned(values, rows[column.people]), is_risk)
+        return Predictor(labels[column], aligned(values, rows[column.people]), is_risk)
 
-    baseline_name = baseline.labelled(with_file=uses[baseline.name] > 1) if baseline else None
-    return Inputs(samples, outcome, parallel_map(read, columns), baseline_name, tables)
+    return Inputs(
+        samples,
+        outcome,
+        parallel_map(read, columns),
+        labels[baseline] if baseline else None,
+        tables,
+    )

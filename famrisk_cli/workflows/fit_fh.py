@@ -96,8 +96,8 @@ def _shortfall(options: FitFhOptions, group: Group) -> str | None:
         return None
     where = f"Group {group.name}" if options.by else group.samples.source
     return (
-        f"{where} has {cases:,} cases and {controls:,} controls who can be used, and {options.folds} "
-        f"folds need at least {fewest} of each."
+        f"{where} has {cases:,} cases and {controls:,} controls who can be used, and "
+        f"{options.folds} folds need at least {fewest} of each."
     )
 
 

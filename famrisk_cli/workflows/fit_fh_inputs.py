@@ -73,8 +73,8 @@ def _load_disease(run: Run, options: FitFhOptions) -> tuple[Samples, Outcome]:
     )
     if not outcome.binary:
         raise InputError(
-            f"{samples.source}, column {outcome.name}, is quantitative, and fit-fh needs a disease. "
-            "Code it as 1 (case), 0 (control) and NA, or check --pheno-col."
+            f"{samples.source}, column {outcome.name}, is quantitative, and fit-fh needs a "
+            "disease. Code it as 1 (case), 0 (control) and NA, or check --pheno-col."
         )
     return samples, outcome
 
@@ -88,8 +88,8 @@ def _score_names(run: Run, options: FitFhOptions) -> list[str]:
     people = run.people(options.scores)
     if not names and len(people.value_columns) != 1:
         raise UsageError(
-            f"{options.scores} has the columns {some(people.value_columns, 30)}. Name the score, or "
-            "several, with --score-col."
+            f"{options.scores} has the columns {some(people.value_columns, 30)}. Name the score, "
+            "or several, with --score-col."
         )
     return list(dict.fromkeys(map(people.table.require, names))) or people.value_columns
 

@@ -61,9 +61,9 @@ def _describe_scores(result: Result) -> None:
         note(f"{name}: mean {scale.mean:.6g}, SD {scale.sd:.6g}. Its coefficients are per SD.")
         if correlation < 0:
             warn(
-                f"The score {name} predicts backwards: it is lower in cases (correlation "
-                f"{correlation:.3f}, z = {correlation * len(score) ** 0.5:.1f}), and is fitted with "
-                "that sign. Check its effect alleles and the coding of the outcome."
+                f"The score {name} predicts backwards: it is lower in cases (r = "
+                f"{correlation:.3f}, z = {correlation * len(score) ** 0.5:.1f}), and is fitted "
+                "with that sign. Check its effect alleles and the coding of the outcome."
             )
 
 

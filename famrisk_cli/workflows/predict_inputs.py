@@ -71,8 +71,8 @@ def _from_genotypes(
     for name in names:
         if name not in references or references[name].scale:
             raise UsageError(
-                f"{options.model} was not fitted on the plain sums of `famrisk score` for {name}, so "
-                "predict cannot make that score again. Make it as before, and give --scores."
+                f"{options.model} was not fitted on the plain sums of `famrisk score` for {name}, "
+                "so predict cannot make that score again. Make it as before, and give --scores."
             )
     samples, sums = score_people(options, [references[name] for name in names])
     behind = [path for file in listed(options.weights) for path in training_ids_beside(file)]
@@ -94,8 +94,8 @@ def _from_table(
         )
     if absent := [name for name in columns if not people.table.find(name)]:
         raise InputError(
-            f"{file} has no column {absent[0]}, a score that {options.model} needs. Its columns are "
-            f"{some(people.value_columns, 20)}. If one of them is that score, name it with --score-col."
+            f"{file} has no column {absent[0]}, a score that {options.model} needs. Its columns "
+            f"are {some(people.value_columns, 20)}. If one is that score, name it with --score-col."
         )
     columns = [people.table.require(name) for name in columns]
     verified = [
@@ -186,8 +186,8 @@ def _groups(
     people = table_with(run, _tables(options), by)
     if people is None:
         raise InputError(
-            f"{options.model} has one fit for each {by} ({some(known, 20)}), and no input table has "
-            "that column. Add it to --covar or --fh, or give everyone's with --group."
+            f"{options.model} has one fit for each {by} ({some(known, 20)}), and no input table "
+            "has that column. Add it to --covar or --fh, or give everyone's with --group."
         )
     groups = {
         name: rows for name, rows in read_groups(people, by, samples).items() if name in known
@@ -240,7 +240,9 @@ def load_batch(
     ):
         warn(f"The model uses {', '.join(absent)}, which is unknown for everyone here.")
     names, values = (
-        (scores.names, scores.values[rows]) if scores else ([], np.empty((len(rows), 0)))
+        (scores.names, scores.values.take(rows, axis=0))
+        if scores
+        else ([], np.empty((len(rows), 0)))
     )
     inputs = Inputs(
         names, values, layout.covariate_terms, _covariates(run, options, layout, samples), reports

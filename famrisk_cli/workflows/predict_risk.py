@@ -19,10 +19,16 @@ from famrisk_cli.methods.prs_fh.document import (
     read_populations,
     score_weights,
 )
-from famrisk_cli.methods.prs_fh.model import Prediction, percentiles, uses_pedigree, uses_score
+from famrisk_cli.methods.prs_fh.model import (
+    Method,
+    Prediction,
+    percentiles,
+    uses_pedigree,
+    uses_score,
+)
 from famrisk_cli.methods.prs_fh.terms import Terms
 from famrisk_cli.options.predict import PredictOptions
-from famrisk_cli.resources import parallel_map, thread_spans
+from famrisk_cli.resources import parallel_map, spans
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
 from famrisk_cli.workflows.predict_inputs import Batch, Scores, load_batch, load_scores
 from famrisk_cli.workflows.predict_scale import check_scales
@@ -33,6 +39,9 @@ from famrisk_cli.workflows.run import Run
 if TYPE_CHECKING:
     from famrisk_cli.methods.pedigree_risk.model import PedigreeRisk
 
+PEOPLE_AT_ONCE = 1 << 17
+AGELESS = "ageless"
+ABSOLUTE_RISK_OPTIONS = ("incidence", "mortality", "horizon", "lifetime_age", "plot_people")
 FULLEST_FIRST = (
     *("prs_fh_log", "fh_log", "prs_fh_liab", "fh_liab"),
     *("prs_fh_pedigree", "fh_pedigree", "prs", "covariates"),
@@ -76,18 +85,10 @@ class _Predictor:
             score = population.standards.combined(weights, everyones)
         return model.predict(kin.take(rows), terms.covariates.values, score)
 
-    def predict(self, population: Population, rows: Integers) -> "Prediction | PedigreeRisk":
-        options, batch = self.options, self.batch
-        inputs = batch.inputs if len(rows) == len(batch.samples) else batch.inputs.take(rows)
-        verified = self.scores.verified if self.scores else []
-        check_scales(options, population, inputs, batch.samples, rows, verified)
-        terms = Terms(inputs, population.standards)
-        if uses_pedigree(self.method):
-            return self._by_pedigree(population, terms, rows)
+    def _method(self, population: Population) -> Method:
+        options, names = self.options, self.batch.inputs.score_names
         with interpreting(options.model):
-            method = read_method(
-                self.method, population.methods[self.method], self.layout, inputs.score_names
-            )
+            method = read_method(self.method, population.methods[self.method], self.layout, names)
         if options.interval and method.covariance is None:
             raise UsageError(
                 f"--interval needs the covariance of the coefficients, which {self.method} in "
@@ -95,20 +96,14 @@ class _Predictor:
             )
         if method.liabilities:
             method.liabilities.report_shrinkage(self.method)
-        return method.predict(terms)
+        return method
 
-    def columns(
-        self, population: Population, prediction: "Prediction | PedigreeRisk"
+    def _columns(
+        self, prediction: "Prediction | PedigreeRisk", slices: Floats | None
     ) -> dict[str, Floats]:
         risk, options = prediction.risk, self.options
-        columns = {"risk": risk, "percentile": np.full(len(risk), np.nan)}
-        with interpreting(options.model):
-            slices = population.slices(self.method)
-        if slices is not None:
-            pieces = parallel_map(
-                lambda rows: percentiles(risk[rows], slices), thread_spans(len(risk))
-            )
-            columns["percentile"] = np.concatenate(pieces)
+        ranks = np.full(len(risk), np.nan) if slices is None else percentiles(risk, slices)
+        columns = {"risk": risk, "percentile": ranks}
         if options.interval:
             z = -NormalDist().inv_cdf((1 - options.interval) / 2)
             columns["risk_low"], columns["risk_high"] = prediction.interval(z)
@@ -116,25 +111,51 @@ class _Predictor:
             columns |= {
                 f"contribution_{part}": own for part, own in prediction.contributions.items()
             }
-        return columns
+        return columns | ({AGELESS: prediction.ageless} if options.incidence else {})
+
+    def predict(self, population: Population, rows: Integers) -> dict[str, Floats]:
+        """The output's columns for the people of one group."""
+        options, batch, standards = self.options, self.batch, population.standards
+        inputs = batch.inputs if len(rows) == len(batch.samples) else batch.inputs.take(rows)
+        verified = self.scores.verified if self.scores else []
+        check_scales(options, population, inputs, batch.samples, rows, verified)
+        with interpreting(options.model):
+            slices = population.slices(self.method)
+        if uses_pedigree(self.method):
+            return self._columns(
+                self._by_pedigree(population, Terms(inputs, standards), rows), slices
+            )
+        method = self._method(population)
+        pieces = parallel_map(
+            lambda span: self._columns(method.predict(Terms(inputs.take(span), standards)), slices),
+            spans(len(inputs), PEOPLE_AT_ONCE),
+        )
+        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 def _project(
-    run: Run, predictor: _Predictor, groups: list[tuple[Population, Integers, Floats]]
-) -> dict[str, Floats]:
-    """The columns of absolute risk, from each group's rows and risks."""
+    run: Run,
+    predictor: _Predictor,
+    populations: Mapping[str, Population],
+    columns: dict[str, Floats],
+) -> None:
+    """Replace the AGELESS column by those of absolute risk, if that was asked for."""
+    options, batch = predictor.options, predictor.batch
+    if not any(getattr(options, name) for name in ABSOLUTE_RISK_OPTIONS):
+        return
     from famrisk_cli.methods.absolute_risk import RiskProfile
     from famrisk_cli.workflows.absolute_risk import load_projection
 
-    options, sex = predictor.options, SEX_CODES.get(predictor.layout.only_sex or "")
-    projection = load_projection(run, options, predictor.batch.samples, sex)
+    sex = SEX_CODES.get(predictor.layout.only_sex or "")
+    projection = load_projection(run, options, batch.samples, sex)
     assert projection is not None
-    for population, rows, risks in groups:
+    risks = columns.pop(AGELESS)
+    for name, rows in batch.groups.items():
         with interpreting(options.model):
-            entry = population.methods[predictor.method].get("risk_profile")
+            entry = populations[name].methods[predictor.method].get("risk_profile")
             profile = RiskProfile.from_document(entry) if entry else None
-        projection.add(rows, profile, risks)
-    return projection.finish()
+        projection.add(rows, profile, risks[rows])
+    columns |= projection.finish()
 
 
 def _account_for(options: PredictOptions, batch: Batch, risk: Floats | None) -> None:
@@ -143,8 +164,8 @@ def _account_for(options: PredictOptions, batch: Batch, risk: Floats | None) -> 
         served[rows] = True
     if risk is None or np.isnan(risk).all():
         raise InputError(
-            f"Nobody in {batch.samples.source} can be given a risk by {options.model}: they are of "
-            "the other sex, or lack a score or an input for which the model has no mean."
+            f"Nobody in {batch.samples.source} can be given a risk by {options.model}: they are "
+            "of the other sex, or lack a score or an input for which the model has no mean."
         )
     if len(lacking := np.flatnonzero(served & np.isnan(risk))):
         warn(
@@ -171,24 +192,15 @@ def predict_risk(options: PredictOptions, run: Run, document: Mapping[str, Any])
         scores = load_scores(run, options, method, names, references)
     batch = load_batch(run, options, layout, method, list(populations), scores)
     predictor = _Predictor(options, layout, method, scores, batch)
-    absolute = any(
-        (
-            options.incidence,
-            options.mortality,
-            options.horizon,
-            options.lifetime_age,
-            options.plot_people,
-        )
-    )
     columns: dict[str, Any] = {}
-    ageless = []
     for name, rows in batch.groups.items():
-        prediction = predictor.predict(populations[name], rows)
-        for column, values in predictor.columns(populations[name], prediction).items():
-            columns.setdefault(column, np.full(len(batch.samples), np.nan))[rows] = values
-        ageless += [(populations[name], rows, prediction.ageless)] if absolute else []
+        for column, values in predictor.predict(populations[name], rows).items():
+            if len(rows) == len(batch.samples):
+                columns[column] = values
+            else:
+                columns.setdefault(column, np.full(len(batch.samples), np.nan))[rows] = values
     _account_for(options, batch, columns.get("risk"))
-    columns |= _project(run, predictor, ageless) if absolute else {}
+    _project(run, predictor, populations, columns)
     behind = training_ids_beside(options.model) + (scores.training_ids if scores else [])
     record_origin(run, "predictions", dict.fromkeys(columns, behind))
     columns |= {"group": _group_column(batch)} if layout.by else {}

@@ -73,7 +73,7 @@ def check_scales(
             continue
         finding = (
             f"{name} is {values[outside[0]]:.6g} for {samples.labels(rows[outside[:1]])[0]}, and "
-            f"{options.model} expects {low:.6g} to {high:.6g} ({len(outside):,} people lie outside)."
+            f"{options.model} expects {low:.6g} to {high:.6g} ({len(outside):,} lie outside)."
         )
         if not (options.trust_scale or name in verified):
             source = options.scores if name in names else options.covar

@@ -151,7 +151,7 @@ class Scorer:
     def __post_init__(self) -> None:
         self._keys = VariantKeys(self.matrix.variants)
         chrom = self.matrix.variants.chrom
-        self.chromosomes = np.unique(np.append(chrom[0], chrom[1:][chrom[1:] != chrom[:-1]]))
+        self.chromosomes = np.array([*{chrom[0], *chrom[1:][chrom[1:] != chrom[:-1]].tolist()}])
 
     def _judged(self, score: Scored, account: Account, fault: str | None = None) -> Scored:
         fault = fault or account.shortfall(self.min_overlap, self.matrix.variants, self.chromosomes)

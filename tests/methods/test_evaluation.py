@@ -88,7 +88,9 @@ def test_a_case_control_sample_gives_the_population_figures():
     score, status = population(random, 400_000, 0.03)
     risk, sampled = risk_of(score, 0.03), (status == 1) | (random.random(len(status)) < 0.04)
     truth = evaluated(status, risk).findings["0"].estimates
-    found = evaluated(status[sampled], risk[sampled], prevalence=0.03).findings["0"].estimates
+    found = (
+        evaluated(status[sampled], risk[sampled], prevalence=status.mean()).findings["0"].estimates
+    )
     for name in ("calibration_slope", "brier", "risk_ratio_top_10", "or_per_sd", "r2_probit"):
         assert found[name].value == pytest.approx(truth[name].value, abs=3 * found[name].se), name
         assert found[name].se < 0.04 * truth[name].value

@@ -57,7 +57,7 @@ def given_exactly(table, homes, score, exact):
 def test_small_families_agree_with_numerical_integration(tmp_path, cohort, seed):
     rng, table = np.random.default_rng(seed), slow.random_pedigree(9, seed)
     table = table.assign(age=rng.uniform(40, 90, 9), household=rng.integers(1, 4, 9))
-    table["status"] = rng.permutation([1, 1, 1, 0, 0, 0, np.nan, np.nan]).tolist() + [1]
+    table["status"] = [*rng.permutation([1, 1, 1, 0, 0, 0, np.nan, np.nan]), 1]
     table["onset_age"] = np.where(rng.random(9) < 0.5, table.age - 10, np.nan)
     score = np.where((rng.random(9) < 0.5) & (table.mz_twin == 0), rng.normal(size=9), np.nan)
     thresholds = Training(cohort[1], Settings()).thresholds

@@ -76,6 +76,8 @@ def test_row_order_and_threads_change_nothing(evaluate, people):
 def test_default_columns(evaluate, people):
     predicted = people[["IID", "risk"]].assign(percentile=1.0, risk_low=0.1, contribution_prs=2.0)
     assert predictors(evaluate(predicted)) == ["risk"]
+    traits = predicted.add_suffix("_status").assign(IID=people.IID, risk_other=people.risk)
+    assert predictors(evaluate(traits)) == ["risk_status"]
     plink = people[["IID", "site", "status"]].assign(ALLELE_CT=4, SCORE1_AVG=people.score)
     assert predictors(evaluate(plink)) == ["SCORE1_AVG"]
     assert ("all", "risk", "brier") not in metrics(evaluate(["risk"], name="a.scores.tsv"))

@@ -42,7 +42,7 @@ def _linear(design: Floats, outcome: Floats, folds: Integers) -> Floats:
 
 
 def _out_of_fold(cohort: Cohort, name: str, terms: Floats) -> Predictor:
-    outcome, known = cohort.outcome, ~np.isnan(terms).any(axis=1)
+    outcome, known = cohort.outcome, ~np.isnan(terms.sum(axis=1))
     values = np.full(len(terms), np.nan)
     if cohort.can_measure(known):
         design = np.column_stack([np.ones(known.sum()), terms[known]])

@@ -6,7 +6,7 @@ Faults raise ValueError or KeyError, for `formats.documents.interpreting` to wor
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.family_history import RELATIVES
 from famrisk_cli.data.traits import Covariate
 from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, OTHER_PARENT, SIBLING_COUNT
+from famrisk_cli.methods.prs_fh.liability import Liabilities, Resemblance
 from famrisk_cli.methods.prs_fh.model import Method, uses_history, uses_score
+from famrisk_cli.methods.prs_fh.score_variance import HIGHEST, ScoreVariance
 from famrisk_cli.methods.prs_fh.terms import (
     INTERCEPT,
     Scale,
@@ -24,9 +26,6 @@ from famrisk_cli.methods.prs_fh.terms import (
     weight_term,
 )
 from famrisk_cli.options.fit_fh import METHODS
-
-if TYPE_CHECKING:
-    from famrisk_cli.methods.prs_fh.liability import Liabilities
 
 KIND = "prs_fh"
 EVERYONE = "all"
@@ -120,11 +119,7 @@ def score_weights(entry: Entry, scores: Sequence[str]) -> dict[str, float]:
     return {name: _number(weights, name) for name in scores}
 
 
-def _liabilities(entry: Entry, layout: Layout, scores: Sequence[str]) -> "Liabilities":
-    from famrisk_cli.methods.prs_fh.liability import Liabilities
-    from famrisk_cli.methods.prs_fh.relatives import Resemblance
-    from famrisk_cli.methods.prs_fh.score_variance import HIGHEST, ScoreVariance
-
+def _liabilities(entry: Entry, layout: Layout, scores: Sequence[str]) -> Liabilities:
     model = entry["liability"]
     names = list(model["relatives"])
     _one_of("relative", names, [ANY_HISTORY] if ANY_HISTORY in names else layout.relatives)

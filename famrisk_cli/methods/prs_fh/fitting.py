@@ -8,9 +8,9 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.methods.prs_fh.inputs import Cohort
-from famrisk_cli.methods.prs_fh.liability import Liabilities, estimate_relatives
+from famrisk_cli.methods.prs_fh.liability import Liabilities, Resemblance
 from famrisk_cli.methods.prs_fh.model import Method, Prediction, uses_history, uses_score
-from famrisk_cli.methods.prs_fh.relatives import Resemblance
+from famrisk_cli.methods.prs_fh.relatives import estimate_relatives
 from famrisk_cli.methods.prs_fh.score_variance import (
     ScoreVariance,
     estimate_score_variance,

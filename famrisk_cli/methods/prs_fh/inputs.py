@@ -33,7 +33,7 @@ class Reports:
         affected_count = np.where(count == 0, 0.0, history.n_affected_siblings)
         return Reports(affected, SIBLING_COUNT[only_sex], count, affected_count, history.n_siblings)
 
-    def take(self, rows: Integers) -> "Reports":
+    def take(self, rows: Integers | slice) -> "Reports":
         affected = {name: values[rows] for name, values in self.affected.items()}
         counts = (self.count[rows], self.affected_count[rows], self.all_siblings[rows])
         return Reports(affected, self.count_name, *counts)
@@ -59,7 +59,7 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def take(self, rows: Integers) -> "Inputs":
+    def take(self, rows: Integers | slice) -> "Inputs":
         return replace(
             self,
             scores=self.scores[rows],

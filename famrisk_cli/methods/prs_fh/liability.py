@@ -1,17 +1,16 @@
 """The liability threshold model: Equation 3, and each person's liability given their inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.family_history import MOST_SIBLINGS
 from famrisk_cli.messages import warn
-from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, Cohort, Reports
-from famrisk_cli.methods.prs_fh.relatives import Resemblance, estimate_resemblance
+from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, Reports
 from famrisk_cli.methods.prs_fh.score_variance import ScoreVariance
 from famrisk_cli.methods.prs_fh.terms import Block, Terms, weight_term
 from famrisk_cli.stats.conditioning import AT_LEAST_ONE, Relative, condition_on_history
@@ -19,25 +18,25 @@ from famrisk_cli.stats.conditioning import AT_LEAST_ONE, Relative, condition_on_
 # Any history, as one flag, is one relative in the siblings' place.
 PLACES = {"mother": 0, "father": 1, "sibling": 2, ANY_HISTORY: 2}
 SMALLEST_EIGENVALUE = 1e-3
+# In SDs of the score. Interpolating between points this close moves a risk by under 1e-7.
+GRID_STEP = 1 / 128
+FARTHEST_SCORE = 1000
 
 
-def _affected_siblings(reports: Reports) -> Floats:
+def affected_siblings(reports: Reports) -> Floats:
+    """The exact count where it is given; else 0, AT_LEAST_ONE or NaN."""
     flag, exact = reports.affected["sibling"], reports.affected_count
     return np.where(np.isnan(exact), np.where(flag == 1, AT_LEAST_ONE, flag), exact)
 
 
-def estimate_relatives(
-    cohort: Cohort, relatives: Sequence[str], counted: bool
-) -> dict[str, Resemblance]:
-    reports, estimates = cohort.inputs.reports, {}
-    for name in relatives:
-        if name == "sibling" and counted:
-            affected = _affected_siblings(reports)
-            number = np.maximum(reports.count, np.nan_to_num(affected))
-        else:
-            number, affected = np.ones(len(cohort.status)), reports.flag(name)
-        estimates[name] = estimate_resemblance(cohort, number, affected)
-    return estimates
+@dataclass(frozen=True)
+class Resemblance:
+    """`prevalence` is that of one relative. The errors are NaN where there are none."""
+
+    prevalence: float
+    pseudo_h2: float
+    prevalence_se: float = np.nan
+    pseudo_h2_se: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,30 +104,57 @@ class Liabilities:
                 f"{', '.join(f'{name} {h2:.3f}' for name, h2 in used.items())}."
             )
 
-    def _evidence(self, terms: Terms, name: str) -> tuple[Relative, Floats]:
+    def _evidence(self, terms: Terms) -> list[Floats]:
+        """Who is affected, in each of the PLACES, and the number of siblings."""
         reports = terms.inputs.reports
-        affected, number = reports.flag(name), np.ones(len(terms.inputs))
-        if name == "sibling" and self.counted:
-            affected = _affected_siblings(reports)
+        evidence = [np.full(len(terms.inputs), np.nan)] * 3 + [np.ones(len(terms.inputs))]
+        for name in self.covariances:
+            evidence[PLACES[name]] = reports.flag(name)
+        if self.counted and "sibling" in self.covariances:
+            affected = affected_siblings(reports)
             number = np.fmax(np.round(terms.sibling_count), np.fmax(abs(affected), 0))
-        threshold = -ndtri(self.relatives[name].prevalence)
-        return Relative(affected, threshold, self.covariances[name]), number
+            evidence[2:] = affected, np.minimum(number, MOST_SIBLINGS)
+        return evidence
 
-    def posterior(self, terms: Terms) -> Posterior:
-        people, correlation = len(terms.inputs), self._variance**0.5
-        score, mean, variance = None, np.zeros(people), np.full(people, 1 - self._variance)
-        steps = []
-        if self.score:
-            score = terms.standards.combined(self.score.weights, terms.inputs.scores)
-            mean = correlation * score
-            steps.append(Block("prs", [weight_term("score")], mean[:, None]))
-        family = [Relative(np.full(people, np.nan), 0.0, 0.0)] * 3
-        moves = {weight_term(name): np.zeros(people) for name in self.relatives}
+    def _condition(self, evidence: list[Floats], score: Floats) -> Floats:
+        """A column for how far each relative moves the mean, and a last for the variance."""
+        correlation = self._variance**0.5
+        mean, variance = correlation * score, np.full(len(score), 1 - self._variance)
+        family = [Relative(np.full(len(score), np.nan), 0.0, 0.0)] * 3
+        moves = {name: np.zeros(len(score)) for name in self.relatives}
         for name in sorted(self.covariances, key=PLACES.__getitem__):
-            family[PLACES[name]], number = self._evidence(terms, name)
+            threshold = -NormalDist().inv_cdf(self.relatives[name].prevalence)
+            family[PLACES[name]] = Relative(
+                evidence[PLACES[name]], threshold, self.covariances[name]
+            )
             mother, father, siblings = family
             moved, variance = condition_on_history(
-                mother, father, siblings, number, score, correlation
+                mother, father, siblings, evidence[3], score, correlation
             )
-            moves[weight_term(name)], mean = moved - mean, moved
-        return Posterior([*steps, Block.of("history", moves, people)], np.sqrt(variance))
+            moves[name], mean = moved - mean, moved
+        return np.column_stack([*moves.values(), variance])
+
+    def posterior(self, terms: Terms) -> Posterior:
+        """Histories repeat, so each is worked out once per point of a fixed grid of scores."""
+        evidence, score, steps = self._evidence(terms), np.zeros(len(terms.inputs)), []
+        if self.score:
+            score = terms.standards.combined(self.score.weights, terms.inputs.scores)
+            steps = [Block("prs", [weight_term("score")], self._variance**0.5 * score[:, None])]
+        position = np.clip(score, -FARTHEST_SCORE, FARTHEST_SCORE) / GRID_STEP
+        point = np.floor(np.nan_to_num(position))
+        key = point
+        for values in evidence:
+            key = key * (MOST_SIBLINGS + 3) + np.fmax(values, -2)
+        distinct, cell = np.unique(key.astype(np.int64), return_inverse=True)
+        example = np.empty(len(distinct), np.intp)
+        example[cell] = np.arange(len(cell))
+        typical = [values[example] for values in evidence]
+        below, above = (
+            self._condition(typical, (point[example] + side) * GRID_STEP) for side in (0, 1)
+        )
+        moments = below.take(cell, axis=0)
+        if self.score:
+            moments += (above - below).take(cell, axis=0) * (position - point)[:, None]
+        names = [weight_term(name) for name in self.relatives]
+        history = Block("history", names, np.ascontiguousarray(moments[:, :-1]))
+        return Posterior([*steps, history], np.sqrt(moments[:, -1]))

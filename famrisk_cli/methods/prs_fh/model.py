@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, reduce
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
+from famrisk_cli.kernels.normal import normal_cdf
+from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 from famrisk_cli.methods.prs_fh.terms import PARTS, Block, Terms, history_terms
 from famrisk_cli.resources import spans
 from famrisk_cli.stats.logistic import ROWS_PER_PIECE, expit
-
-if TYPE_CHECKING:
-    from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 
 NEVER_CERTAIN = 1e-12
 MOST_SLICES = 500
@@ -38,7 +36,7 @@ class Method:
 
     coefficients: Mapping[str, float]
     covariance: Floats | None = None
-    liabilities: "Liabilities | None" = None
+    liabilities: Liabilities | None = None
 
     def predict(self, terms: Terms) -> "Prediction":
         posterior = self.liabilities.posterior(terms) if self.liabilities else None
@@ -51,7 +49,7 @@ class Prediction:
 
     method: Method
     terms: Terms
-    posterior: "Posterior | None"
+    posterior: Posterior | None
 
     @property
     def _separate_threshold(self) -> bool:
@@ -80,14 +78,15 @@ class Prediction:
         return linear / self.posterior.sd
 
     def _risk_at(self, index: Floats) -> Floats:
-        from_index = expit
-        if self.posterior is not None:
-            from scipy.special import ndtr as from_index  # type: ignore[no-redef]
-        return np.clip(from_index(index), NEVER_CERTAIN, 1 - NEVER_CERTAIN)
+        if self.posterior is None:
+            risk = expit(index)
+        else:
+            normal_cdf(index, risk := np.empty_like(index))
+        return np.clip(risk, NEVER_CERTAIN, 1 - NEVER_CERTAIN)
 
     @cached_property
     def _linear(self) -> Floats:
-        return np.sum([np.dot(block.values, self._slopes(block)) for block in self._blocks], axis=0)
+        return reduce(np.add, (np.dot(block.values, self._slopes(block)) for block in self._blocks))
 
     @cached_property
     def risk(self) -> Floats:

@@ -5,6 +5,7 @@ correlation rho, half the pseudo-heritability. The likelihood is of the relative
 the person's own, and so holds in a case-control sample. With n = 1 it is the tetrachoric one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.family_history import MOST_SIBLINGS
 from famrisk_cli.methods.prs_fh.inputs import Cohort
+from famrisk_cli.methods.prs_fh.liability import Resemblance, affected_siblings
 from famrisk_cli.stats.conditioning import AT_LEAST_ONE
 
 # The paper caps pseudo-heritability at 1.8. An estimate that ends at LOWEST is 0.
@@ -20,16 +22,6 @@ LOWEST, HIGHEST = 0.001, 0.9
 FACTOR = np.linspace(-8, 8, 161)
 DELTA = 1e-4
 STENCIL = DELTA * np.array([(first, second) for first in (-1, 0, 1) for second in (-1, 0, 1)])
-
-
-@dataclass(frozen=True)
-class Resemblance:
-    """`prevalence` is that of one relative. The errors are NaN where there are none."""
-
-    prevalence: float
-    pseudo_h2: float
-    prevalence_se: float = np.nan
-    pseudo_h2_se: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,3 +106,17 @@ def estimate_resemblance(cohort: Cohort, relatives: Floats, affected: Floats) ->
         variances = np.diag(np.linalg.inv(information))
     errors = np.sqrt(variances) * [np.exp(-(threshold**2) / 2) / np.sqrt(2 * np.pi), 2]
     return Resemblance(float(ndtr(-threshold)), float(2 * rho * (rho > LOWEST)), *errors.tolist())
+
+
+def estimate_relatives(
+    cohort: Cohort, relatives: Sequence[str], counted: bool
+) -> dict[str, Resemblance]:
+    reports, estimates = cohort.inputs.reports, {}
+    for name in relatives:
+        if name == "sibling" and counted:
+            affected = affected_siblings(reports)
+            number = np.maximum(reports.count, np.nan_to_num(affected))
+        else:
+            number, affected = np.ones(len(cohort.status)), reports.flag(name)
+        estimates[name] = estimate_resemblance(cohort, number, affected)
+    return estimates

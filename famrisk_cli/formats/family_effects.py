@@ -1,0 +1,96 @@
+"""The person-level half of an FBLMM model: its pedigree, and what each outcome left unexplained.
+
+It is itself a pedigree table, so that it can be joined with that of new people and read as one.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import Floats, Text, take, text, to_arrow, to_numpy, whole
+from famrisk_cli.data.pedigree import Pedigree
+from famrisk_cli.data.samples import Samples
+from famrisk_cli.formats.pedigree import FATHER_NAMES, MOTHER_NAMES, NOBODY, pedigree_of, read_sexes
+from famrisk_cli.formats.people import People
+from famrisk_cli.formats.tables import Table
+from famrisk_cli.messages import Listener, listening, some, warn
+
+LINKS = {
+    "father_id": FATHER_NAMES,
+    "mother_id": MOTHER_NAMES,
+    "mz_twin": ("mz_twin",),
+    "household": ("household", "household_id"),
+}
+COLUMNS = (*LINKS, "sex")
+
+
+def _blank(count: int) -> Text:
+    return pa.nulls(count, pa.string())
+
+
+def _known(cells: Text) -> Text:
+    return pc.if_else(pc.is_in(cells, value_set=text(NOBODY)), _blank(len(cells)), cells)
+
+
+@dataclass(frozen=True, eq=False)
+class PedigreeRows:
+    """A pedigree's cells, still as text, where null is unknown."""
+
+    samples: Samples
+    cells: Mapping[str, Text]
+
+    @staticmethod
+    def of(people: People) -> "PedigreeRows":
+        table = people.table
+
+        cells = {"sex": pc.cast(to_arrow(read_sexes(table)), pa.string())}
+        for column, spellings in LINKS.items():
+            name = (table.require if column.endswith("_id") else table.find)(*spellings)
+            cells[column] = table.text(name) if name else _blank(len(table))
+        return PedigreeRows(people.samples, {name: _known(cells[name]) for name in COLUMNS})
+
+    @staticmethod
+    def unrelated(samples: Samples) -> "PedigreeRows":
+        return PedigreeRows(samples, dict.fromkeys(COLUMNS, _blank(len(samples))))
+
+    @property
+    def has_households(self) -> bool:
+        return bool(self.cells["household"].null_count < len(self.samples))
+
+    def joined(self, newer: "PedigreeRows") -> "PedigreeRows":
+        """These rows, and then those of new people. A cell that `newer` knows replaces ours."""
+        theirs = self.samples.rows_in(newer.samples)
+        added = np.setdiff1d(np.arange(len(newer.samples)), theirs)
+        cells, changed = {}, np.zeros(len(theirs), bool)
+        for name, own in self.cells.items():
+            given = take(pa.concat_arrays([_blank(1), whole(newer.cells[name])]), theirs + 1)
+            changed |= to_numpy(pc.not_equal(own, given))
+            cells[name] = pa.concat_arrays([pc.coalesce(given, own), take(newer.cells[name], added)])
+        if changed.any():
+            warn(
+                f"{newer.samples.source} gives {some(self.samples.labels(changed))} another parent, "
+                f"twin, household or sex than {self.samples.source} did. The new ones are used."
+            )
+        ours, new = self.samples, newer.samples.take(added)
+        fid = ours.fid and pa.concat_arrays([ours.fid, new.iid if new.fid is None else new.fid])
+        source = f"{ours.source} with {new.source}"
+        return PedigreeRows(Samples(fid, pa.concat_arrays([ours.iid, new.iid]), source), cells)
+
+    def columns(self) -> dict[str, Text]:
+        return self.samples.columns() | dict(self.cells)
+
+    def pedigree(self) -> Pedigree:
+        """Checked as any pedigree is. Its first rows are these."""
+        table = Table(Path(self.samples.source), [*self.cells], dict(enumerate(self.cells.values())))
+        with listening(Listener()):
+            return pedigree_of(People(table, self.samples))
+
+
+def residuals_digest(residuals: Floats) -> str:
+    """Ties the table to its model, whatever the order of its rows."""
+    return hashlib.sha256(np.sort(residuals[~np.isnan(residuals)]) + 0.0).hexdigest()

@@ -1,0 +1,114 @@
+"""Sparse L D L' on a fixed pattern, its selected inverse, and solves for the family effects.
+
+Column j of the factor is entries `starts[j]` to `starts[j + 1]`: D_j first, then L below it, with
+`rows` ascending.
+"""
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.kernels.jit import Lanes, kernel
+from famrisk_cli.kernels.vectors import load, store, width, zeros
+
+
+@kernel
+def trace_fill(
+    link_starts: Integers,
+    links: Integers,
+    parent: Integers,
+    seen: Integers,
+    ends: Integers,
+    rows: Integers,
+) -> None:
+    """Advance `ends[j]` past each entry of column j and, unless `rows` is empty, record its row.
+
+    Row i of L is the paths up the elimination tree from the earlier nodes that i is linked to.
+    """
+    for row in range(len(parent)):
+        parent[row], seen[row] = -1, row
+        if len(rows):
+            rows[ends[row]] = row
+        ends[row] += 1
+        for link in range(link_starts[row], link_starts[row + 1]):
+            column = links[link]
+            while column < row and seen[column] != row:
+                seen[column] = row
+                if len(rows):
+                    rows[ends[column]] = row
+                ends[column] += 1
+                if parent[column] < 0:
+                    parent[column] = row
+                column = parent[column]
+
+
+@kernel
+def factorise(starts: Integers, rows: Integers, values: Floats) -> None:
+    """Replace a matrix's lower triangle by its factor."""
+    for column in range(len(starts) - 1):
+        first, end = starts[column], starts[column + 1]
+        for entry in range(first + 1, end):
+            multiplier = values[entry] / values[first]
+            target = starts[rows[entry]]
+            for below in range(entry, end):
+                while rows[target] != rows[below]:
+                    target += 1
+                values[target] -= multiplier * values[below]
+            values[entry] = multiplier
+
+
+@kernel
+def invert_on_pattern(starts: Integers, rows: Integers, factor: Floats, inverse: Floats) -> None:
+    """The entries of the inverse that the factor has (Takahashi). `inverse` starts at zero."""
+    for column in range(len(starts) - 2, -1, -1):
+        first, end = starts[column], starts[column + 1]
+        for entry in range(first + 1, end):
+            source = starts[rows[entry]]
+            inverse[entry] -= factor[entry] * inverse[source]
+            for below in range(entry + 1, end):
+                while rows[source] != rows[below]:
+                    source += 1
+                inverse[below] -= factor[entry] * inverse[source]
+                inverse[entry] -= factor[below] * inverse[source]
+        inverse[first] = 1 / factor[first]
+        for entry in range(first + 1, end):
+            inverse[first] -= factor[entry] * inverse[entry]
+
+
+@kernel
+def remove_family_effects(
+    starts: Integers,
+    rows: Integers,
+    factor: Floats,
+    nodes: Integers,
+    loadings: Floats,
+    weights: Floats,
+    values: Floats,
+    effects: Floats,
+    out: Floats,
+    lanes: Lanes,
+) -> None:
+    """effects = M^-1 Z'W values and out = W (values - Z effects), which is V^-1 values.
+
+    Row i of Z has `loadings[t]` in column `nodes[i, t]`, and M is the factorised matrix.
+    """
+    step, count = width(lanes), len(starts) - 1
+    for node in range(count):
+        store(effects, node * step, zeros(effects, lanes))
+    for person in range(len(weights)):
+        weighted = load(values, person * step, lanes) * weights[person]
+        for term in range(len(loadings)):
+            at = nodes[person, term] * step
+            store(effects, at, load(effects, at, lanes) + weighted * loadings[term])
+    for node in range(count):
+        known = load(effects, node * step, lanes)
+        for entry in range(starts[node] + 1, starts[node + 1]):
+            at = rows[entry] * step
+            store(effects, at, load(effects, at, lanes) - known * factor[entry])
+    for node in range(count - 1, -1, -1):
+        solved = load(effects, node * step, lanes) * (1 / factor[starts[node]])
+        for entry in range(starts[node] + 1, starts[node + 1]):
+            solved -= load(effects, rows[entry] * step, lanes) * factor[entry]
+        store(effects, node * step, solved)
+    for person in range(len(weights)):
+        left = load(values, person * step, lanes)
+        for term in range(len(loadings)):
+            left -= load(effects, nodes[person, term] * step, lanes) * loadings[term]
+        store(out, person * step, left * weights[person])

@@ -1,0 +1,150 @@
+"""FBLMM's coordinate ascent inside one block of variants, on the block's Gram matrix.
+
+A unit is a single variant or a region. In the eigenbasis of its Gram matrix its effects are
+independent given their prior variance, which is one of a few values. Unless there is only one, the
+first is that of a unit that is not selected.
+"""
+
+import math
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.kernels.jit import inline, kernel
+
+# Columns of a unit's row.
+TERM, FIRST, SIZE, BASIS, NUMBER = range(5)
+# Columns of a term's totals; the expected number of units with each prior variance follows.
+DIVERGENCE, TRACE, SQUARES, DIMENSIONS, COUNTS = range(5)
+# Rows of the scratch array.
+SCORE, ROTATED, MEAN, SPREAD, SHARE, SCRATCH_ROWS = range(6)
+
+
+@inline
+def _add_row(to: Floats, start: int, source: Floats, at: int, size: int, times: float) -> None:
+    for step in range(size):
+        to[np.uint64(start + step)] += times * source[np.uint64(at + step)]
+
+
+@inline
+def _weigh_components(
+    values: Floats, size: int, variances: Floats, log_weights: Floats, scale: float, work: Floats
+) -> float:
+    """Fill in each prior variance's posterior share, and give the log Bayes factor of them all."""
+    best = -math.inf
+    for component in range(len(variances)):
+        variance, fit, inflation = variances[component], 0.0, 1.0
+        if variance > 0:
+            for axis in range(size):
+                ratio = 1 + values[axis] * variance / scale
+                fit += work[ROTATED, axis] ** 2 * variance / ratio
+                inflation *= ratio
+                # One logarithm serves many axes, short of overflow.
+                if inflation > 1e200 or axis == size - 1:
+                    fit -= math.log(inflation)
+                    inflation = 1.0
+        work[SHARE, component] = log_weights[component] + fit / 2
+        best = max(best, work[SHARE, component])
+    total = 0.0
+    for component in range(len(variances)):
+        work[SHARE, component] = math.exp(max(work[SHARE, component] - best, -200.0))
+        total += work[SHARE, component]
+    for component in range(len(variances)):
+        work[SHARE, component] /= total
+    return best + math.log(total)
+
+
+@inline
+def _posterior(
+    values: Floats,
+    size: int,
+    variances: Floats,
+    log_weights: Floats,
+    scale: float,
+    work: Floats,
+    totals: Floats,
+) -> float:
+    """Fill in the mean and variance along each axis, and give the inclusion probability."""
+    divergence = -_weigh_components(values, size, variances, log_weights, scale, work)
+    for axis in range(size):
+        work[MEAN, axis] = work[SPREAD, axis] = 0.0
+    included = 1 - work[SHARE, 0] if len(variances) > 1 else 1.0
+    for component in range(len(variances)):
+        share, prior = work[SHARE, component], variances[component]
+        totals[COUNTS + component] += share
+        if prior > 0:
+            for axis in range(size):
+                variance = prior * scale / (scale + values[axis] * prior)
+                mean = work[ROTATED, axis] * variance
+                work[MEAN, axis] += share * mean
+                work[SPREAD, axis] += share * (mean * mean + variance)
+    trace = squares = 0.0
+    for axis in range(size):
+        mean, square = work[MEAN, axis], work[SPREAD, axis]
+        divergence += work[ROTATED, axis] * mean - values[axis] * square / (2 * scale)
+        work[SPREAD, axis] = max(square - mean * mean, 0.0)
+        trace += values[axis] * work[SPREAD, axis]
+        squares += square
+    totals[DIVERGENCE] += divergence
+    totals[TRACE] += trace
+    totals[SQUARES] += squares
+    totals[DIMENSIONS] += included * size
+    return included
+
+
+@kernel
+def update_units(
+    gram: Floats,
+    units: Integers,
+    orders: Integers,
+    bases: Floats,
+    eigenvalues: Floats,
+    variances: Floats,
+    log_weights: Floats,
+    scale: float,
+    scores: Floats,
+    offset: int,
+    means: Floats,
+    spreads: Floats,
+    inclusion: Floats,
+    totals: Floats,
+    changes: Floats,
+    work: Floats,
+) -> None:
+    """Update every unit of the block once in each start, in that start's order.
+
+    `gram` is X'PX, flattened, and `scores` is starts x columns of X'P r. `means` is terms x
+    starts x columns, the block's from `offset`; `spreads`, `inclusion` and `totals` sum over the
+    starts. A unit's effects are its basis times its coordinates. `changes` gains what was added
+    to each column's effect.
+    """
+    columns, local, rotated = scores.shape[1], work[SCORE], work[ROTATED]
+    for start in range(len(scores)):
+        score = scores[start]
+        for unit in orders[start]:
+            term, first, size = units[unit, TERM], units[unit, FIRST], units[unit, SIZE]
+            basis, effects = units[unit, BASIS], means[term, start, offset + first :]
+            for member in range(size):
+                local[member], rotated[member] = score[first + member], 0.0
+            for member in range(size):
+                _add_row(local, 0, gram, (first + member) * columns + first, size, effects[member])
+            for member in range(size):
+                _add_row(rotated, 0, bases, basis + member * size, size, local[member] / scale)
+            inclusion[units[unit, NUMBER]] += _posterior(
+                eigenvalues[term, first:],
+                size,
+                variances[term],
+                log_weights[term],
+                scale,
+                work,
+                totals[term],
+            )
+            for member in range(size):
+                effect, column = 0.0, first + member
+                for axis in range(size):
+                    effect += bases[np.uint64(basis + member * size + axis)] * work[MEAN, axis]
+                change = effect - effects[member]
+                _add_row(score, 0, gram, column * columns, columns, -change)
+                effects[member] = effect
+                changes[start, column] += change
+                spreads[term, offset + column] += work[SPREAD, member]

@@ -1,0 +1,1 @@
+"""FBLMM: selected variants and regions, kinship and household, by variational Bayes."""

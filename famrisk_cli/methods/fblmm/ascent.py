@@ -1,0 +1,213 @@
+"""Raising the evidence lower bound: sweeps, with now and then a new covariance.
+
+A plain sweep cannot lower the bound. A stride beyond the best prior, or a new covariance, is kept
+only if the sweep that follows it raises the bound.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.jobs import Checkpoint, State
+from famrisk_cli.kernels.inclusion import DIVERGENCE, TRACE
+from famrisk_cli.methods.fblmm.covariance import Projection
+from famrisk_cli.methods.fblmm.design import JOINT, SINGLE
+from famrisk_cli.methods.fblmm.effects import Effects, Sweeper
+from famrisk_cli.methods.fblmm.priors import Prior
+from famrisk_cli.methods.fblmm.probit import damped_sites
+from famrisk_cli.methods.fblmm.variances import Likelihood, newton_step
+
+SWEEPS_PER_COVARIANCE = 5
+STRIDE_GROWTH, LONGEST_STRIDE = 1.5, 8.0
+NEWTON_STEPS = 4
+# Gains in the bound, per person, below which the ascent stops.
+TOLERANCE = 1e-4
+EXACT_TOLERANCE = 1e-12
+# The gain from moving a variance by its standard error.
+WORTHWHILE_GAIN = 0.5
+# The root mean square change in the probit's working responses, in standard errors, that is none.
+SITE_TOLERANCE, EXACT_SITE_TOLERANCE = 3e-3, 1e-4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`inclusion` None learns the prior on a grid. `variances` fixes each term's and the residual."""
+
+    inclusion: float | None = None
+    variances: Mapping[str, float] | None = None
+    max_iterations: int = 1000
+    seed: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """All that the next step needs. `trace` is the bound after each step that was kept."""
+
+    responses: Floats
+    weights: Floats
+    ratios: Floats
+    scale: float
+    prior: Prior
+    effects: Effects
+    trace: Floats = field(default_factory=lambda: np.empty(0))
+    steps: int = 0
+    stride: float = 1.0
+    stale_sweeps: int = 0
+    covariance_is_final: bool = False
+    converged: bool = False
+
+    @property
+    def bound(self) -> float:
+        return float(self.trace[-1]) if len(self.trace) else -np.inf
+
+    @property
+    def gain(self) -> float:
+        return float(self.trace[-1] - self.trace[-2]) if len(self.trace) > 1 else np.inf
+
+    def state(self) -> State:
+        own = {name: value for name, value in vars(self).items() if name not in ("prior", "effects")}
+        return own | vars(self.prior) | vars(self.effects)
+
+    @staticmethod
+    def from_state(state: State) -> "Progress":
+        rest = {name: value if np.ndim(value) else value.item() for name, value in state.items()}
+        prior, effects = (
+            kind(*(rest.pop(name) for name in kind.__annotations__)) for kind in (Prior, Effects)
+        )
+        return Progress(prior=prior, effects=effects, **rest)
+
+
+def unexplained_variance(projection: Projection, diagonal: Floats, errors: Panels) -> float:
+    """The variance that errors in the genetic effects add to a prediction made from relatives."""
+    return float((projection.apply(errors).matrix() ** 2).mean(axis=1).sum() / (diagonal**2).sum())
+
+
+@dataclass(eq=False)
+class Ascent:
+    """`status` is a disease's, and None for a quantitative trait."""
+
+    sweeper: Sweeper
+    likelihood: Likelihood
+    status: Floats | None
+    settings: Settings
+
+    @property
+    def _has_genetics(self) -> bool:
+        return bool(self.sweeper.design.slabs)
+
+    @property
+    def _tolerance(self) -> float:
+        """With one optimum and nothing left to estimate, the answer is BLUP, and can be exact."""
+        is_blup = self.settings.inclusion == 1 and self.settings.variances is not None
+        per_person = TOLERANCE if self._has_genetics and not is_blup else EXACT_TOLERANCE
+        return per_person * self.sweeper.projection.covariates.people
+
+    def _swept(self, now: Progress, stride: float) -> Progress:
+        prior, totals, projection = now.prior, now.effects.totals, self.sweeper.projection
+        on_grid = self._has_genetics and self.settings.inclusion is None
+        if len(now.effects.inclusion) and self.settings.variances is None:
+            prior = (prior.with_best_weights if on_grid else prior.with_best_slabs)(totals, stride)
+        effects = self.sweeper.sweep(now.responses, now.effects, prior, now.scale)
+        residuals = Panels.of(now.responses[:, None] - effects.fitted)
+        squares = projection.mean_square(residuals) + effects.totals[:, TRACE].sum()
+        bound = self.likelihood.value(projection, squares) - effects.totals[:, DIVERGENCE].sum()
+        return replace(
+            now,
+            prior=prior,
+            effects=effects,
+            scale=self.likelihood.best_scale(projection, squares),
+            trace=np.append(now.trace, bound + on_grid * prior.log_density()),
+            stale_sweeps=now.stale_sweeps + 1,
+        )
+
+    def _sweep(self, now: Progress) -> Progress:
+        after = self._swept(now, now.stride)
+        if after.gain >= 0:
+            is_done = now.covariance_is_final and after.gain < self._tolerance
+            stride = min(now.stride * STRIDE_GROWTH, LONGEST_STRIDE)
+            return replace(after, stride=stride, converged=is_done)
+        if now.stride > 1:
+            return replace(now, stride=1.0)
+        # Only rounding can undo a plain sweep.
+        return replace(now, stale_sweeps=SWEEPS_PER_COVARIANCE, converged=now.covariance_is_final)
+
+    def _better_ratios(
+        self, now: Progress, projection: Projection, errors: Panels, boost: float
+    ) -> tuple[Projection, float]:
+        """One Newton step. `boost` makes the probes' trace exact at the present covariance."""
+        if self.settings.variances is not None:
+            return projection, 0.0
+        residuals = Panels.of(now.responses[:, None] - now.effects.fitted)
+
+        def squares(trial: Projection) -> float:
+            return trial.mean_square(residuals) + (boost and boost * trial.mean_square(errors))
+
+        return newton_step(self.likelihood, projection, squares)
+
+    def _errors(self, now: Progress) -> tuple[Panels, float]:
+        errors = self.sweeper.probes(now.effects, self.settings.seed, (SINGLE, JOINT))
+        trace = float(now.effects.totals[:, TRACE].sum())
+        return errors, trace and trace / self.sweeper.projection.mean_square(errors)
+
+    def _new_variances(self, now: Progress) -> Progress:
+        before = projection = self.sweeper.projection
+        errors, boost = self._errors(now)
+        promised, worthwhile = 0.0, min(self._tolerance, WORTHWHILE_GAIN)
+        for _ in range(NEWTON_STEPS if self._has_genetics else 1):
+            projection, gain = self._better_ratios(now, projection, errors, boost)
+            promised += gain
+            if gain < worthwhile:
+                break
+        if promised < max(worthwhile, now.gain if self._has_genetics else 0):
+            is_done = promised < worthwhile and now.gain < self._tolerance
+            return replace(now, stale_sweeps=0, converged=is_done)
+        self.sweeper = self.sweeper.under(projection)
+        residuals = Panels.of(now.responses[:, None] - now.effects.fitted)
+        squares = projection.mean_square(residuals) + boost * projection.mean_square(errors)
+        scale = self.likelihood.best_scale(projection, squares)
+        trial = replace(now, ratios=projection.family.ratios, scale=scale, stale_sweeps=0)
+        if (after := self._swept(trial, 1.0)).gain >= 0:
+            return after
+        self.sweeper = self.sweeper.under(before)
+        return replace(now, covariance_is_final=True)
+
+    def _new_sites(self, now: Progress, status: Floats) -> Progress:
+        """Match the probit's sites to the fit. The bound is then of other responses: it restarts."""
+        projection, after = self.sweeper.projection, now
+        errors, boost = self._errors(now)
+        genetic = now.effects.fitted.mean(axis=1)
+        for _ in range(NEWTON_STEPS):
+            diagonal = projection.diagonal()
+            spread = 1 / diagonal + boost * unexplained_variance(projection, diagonal, errors)
+            mean = after.responses - spread * projection.times(after.responses - genetic)
+            variance = np.maximum(spread - 1 / after.weights, 0)
+            responses, weights = damped_sites(status, mean, variance, after.responses, after.weights)
+            after = replace(after, responses=responses, weights=weights)
+            projection = self._better_ratios(after, projection.with_weights(weights), errors, boost)[0]
+        change = np.sqrt(np.mean(now.weights * (after.responses - now.responses) ** 2))
+        self.sweeper = self.sweeper.under(projection)
+        after = replace(
+            after,
+            ratios=projection.family.ratios,
+            trace=np.empty(0),
+            stale_sweeps=0,
+            covariance_is_final=bool(
+                change < (SITE_TOLERANCE if self._has_genetics else EXACT_SITE_TOLERANCE)
+            ),
+        )
+        return self._swept(after, 1.0)
+
+    def _step(self, now: Progress) -> Progress:
+        is_due = now.stale_sweeps >= SWEEPS_PER_COVARIANCE or now.gain < self._tolerance
+        if now.covariance_is_final or not now.stale_sweeps or (self._has_genetics and not is_due):
+            return self._sweep(now)
+        return self._new_variances(now) if self.status is None else self._new_sites(now, self.status)
+
+    def run(self, now: Progress, checkpoint: Checkpoint, name: str) -> Progress:
+        while not now.converged and now.steps < self.settings.max_iterations:
+            now = replace(self._step(now), steps=now.steps + 1)
+            checkpoint.save(name, now.state)
+        return now

@@ -1,0 +1,142 @@
+"""The covariance of an outcome given its genetic effects, without a people x people array.
+
+V = Z Q^-1 Z' + W^-1, in units of the residual variance: Q is the prior precision of `Relatives`, Z
+loads each person on their nodes, and W holds the people's weights. With M = Q + Z'WZ,
+V^-1 = W - W Z M^-1 Z'W. P is V^-1 with the covariates integrated out, as in REML.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.genotypes.panels import Panels, aligned_zeros
+from famrisk_cli.kernels.elimination import remove_family_effects
+from famrisk_cli.kernels.jit import Lanes
+from famrisk_cli.methods.fblmm.relatives import Relatives
+
+
+@dataclass(frozen=True, eq=False)
+class FamilyCovariance:
+    """`ratios` is each term's variance over the residual's. A weight of 0 is an unknown outcome."""
+
+    relatives: Relatives
+    ratios: Floats
+    weights: Floats
+
+    @cached_property
+    def _loadings(self) -> Floats:
+        return np.sqrt(self.ratios)
+
+    @cached_property
+    def _pair_loadings(self) -> Floats:
+        return np.outer(self._loadings, self._loadings)[np.triu_indices(len(self.ratios))]
+
+    @cached_property
+    def _factor(self) -> Floats:
+        pattern, pairs = self.relatives.pattern, self.relatives.pairs
+        observed = pattern.matrix(pairs.ravel(), np.outer(self.weights, self._pair_loadings).ravel())
+        return pattern.factor(self.relatives.precision + observed)
+
+    def log_determinant(self) -> float:
+        pattern, prior = self.relatives.pattern, self.relatives.prior_factor
+        nodes = pattern.log_determinant(self._factor) - pattern.log_determinant(prior)
+        return nodes - float(np.log(self.weights).sum())
+
+    def _solve(self, values: Floats, effects: Floats, out: Floats) -> None:
+        pattern, nodes = self.relatives.pattern, self.relatives.nodes
+        system = pattern.starts, pattern.rows, self._factor, nodes, self._loadings, self.weights
+        remove_family_effects(*system, values, effects, out, Lanes(values.shape[1]))
+
+    def solve(self, values: Panels) -> Panels:
+        """V^-1 values."""
+        out = aligned_zeros(values.data.shape, values.data.dtype)
+        effects = aligned_zeros((len(self.relatives.pattern), values.lanes), out.dtype)
+        for panel, solved in zip(values.data, out, strict=True):
+            self._solve(panel, effects, solved)
+        return replace(values, data=out)
+
+    def similarity_times(self, term: int, values: Panels) -> Floats:
+        """A values for kinship, and H values for households."""
+        relatives, pattern = self.relatives, self.relatives.pattern
+        loadings, ones = np.eye(len(self.ratios))[term], np.ones(len(relatives))
+        (panel,) = values.data
+        effects, out = np.empty((len(pattern), values.lanes)), np.empty_like(panel)
+        system = pattern.starts, pattern.rows, relatives.prior_factor, relatives.nodes
+        remove_family_effects(*system, loadings, ones, panel, effects, out, Lanes(values.lanes))
+        return effects[relatives.nodes[:, term], : values.columns]
+
+    def effects(self, residuals: Floats) -> Floats:
+        """People x terms: the posterior mean of each family effect."""
+        values = np.ascontiguousarray(residuals[:, None])
+        effects = np.empty((len(self.relatives.pattern), 1))
+        self._solve(values, effects, np.empty_like(values))
+        return effects[self.relatives.nodes, 0] * self._loadings
+
+    def effect_variances(self) -> Floats:
+        """The posterior variance of the sum of each person's family effects."""
+        first, second = np.triu_indices(len(self.ratios))
+        inverse = self.relatives.pattern.inverse(self._factor)
+        return inverse[self.relatives.pairs] @ (self._pair_loadings * (1 + (first != second)))
+
+    def from_relatives(self, residuals: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance of each person's family effects, given all outcomes but their own."""
+        mean, variance = self.effects(residuals).sum(axis=1), self.effect_variances()
+        own = self.weights * variance
+        return (mean - own * residuals) / (1 - own), variance / (1 - own)
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """P = V^-1 - B B'. The covariates' coefficients have a normal prior of precision `ridge`."""
+
+    family: FamilyCovariance
+    covariates: Panels
+    ridge: float
+
+    def with_ratios(self, ratios: Floats) -> "Projection":
+        return replace(self, family=replace(self.family, ratios=ratios))
+
+    def with_weights(self, weights: Floats) -> "Projection":
+        return replace(self, family=replace(self.family, weights=weights))
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return self.covariates.people - self.covariates.columns
+
+    @cached_property
+    def _whitening(self) -> tuple[Floats, Floats]:
+        """B, and the inverse Cholesky factor of the coefficients' precision."""
+        solved = self.family.solve(self.covariates).matrix()
+        precision = self.covariates.matrix().T @ solved + self.ridge * np.eye(solved.shape[1])
+        root = np.linalg.inv(np.linalg.cholesky(precision))
+        return solved @ root.T, root
+
+    def log_determinant(self) -> float:
+        return self.family.log_determinant() - 2 * float(np.log(np.diag(self._whitening[1])).sum())
+
+    def apply(self, values: Panels) -> Panels:
+        """P values."""
+        out, people = self.family.solve(values), values.people
+        basis = self._whitening[0].astype(values.data.dtype, copy=False)
+        for panel, solved in zip(values.data, out.data, strict=True):
+            solved[:people] -= np.dot(basis, np.dot(basis.T, panel[:people]))
+        return out
+
+    def times(self, values: Floats) -> Floats:
+        return self.apply(Panels.of(values[:, None])).column(0)
+
+    def mean_square(self, values: Panels) -> float:
+        """The mean of x'Px over the columns."""
+        products = np.vdot(self.apply(values).data, values.data)
+        return float(products) / values.columns
+
+    def diagonal(self) -> Floats:
+        weights, basis = self.family.weights, self._whitening[0]
+        return weights - weights**2 * self.family.effect_variances() - (basis**2).sum(axis=1)
+
+    def coefficients(self, residuals: Floats) -> tuple[Floats, Floats]:
+        """The covariates' posterior mean and covariance."""
+        basis, root = self._whitening
+        return root.T @ (basis.T @ residuals), root.T @ root

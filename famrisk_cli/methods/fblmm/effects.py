@@ -1,0 +1,139 @@
+"""The posterior of the genetic effects, and the sweep that improves it.
+
+The family effects and covariates are integrated out exactly, so each effect is judged by x'P r and
+x'P x. Several starts run side by side, each visiting a block's units in its own order.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.source import Block
+from famrisk_cli.kernels.inclusion import COUNTS, SCRATCH_ROWS, update_units
+from famrisk_cli.methods.fblmm.covariance import Projection
+from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, JOINT, SINGLE, Design, Slab
+from famrisk_cli.methods.fblmm.priors import Prior
+from famrisk_cli.resources import parallel_map, spans
+
+GRAM_COLUMNS = 64
+PROBES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """A block's X'PX, and each unit's basis and eigenvalues (terms x columns) under it."""
+
+    gram: Floats
+    bases: Floats
+    eigenvalues: Floats
+
+
+def scores_of(calls: Block, coding: Floats, values: Panels) -> Floats:
+    return np.matmul(coding[:, None, :], calls.code_sums(values))[:, 0]
+
+
+def _gram(slab: Slab, projection: Projection) -> Floats:
+    """Single precision is enough: the sweeps' fixed point is set by X'P r."""
+    coding, gram = slab.coding.astype(np.float32), np.zeros((len(slab), len(slab)), np.float32)
+    for span in spans(len(slab), GRAM_COLUMNS):
+        whitened = projection.apply(Panels.of(slab.calls.take(span).dense(coding[span]).T))
+        rest = slice(span.start, None)
+        gram[rest, span] = scores_of(slab.calls.take(rest), coding[rest], whitened)
+    return np.tril(gram) + np.tril(gram, -1).T
+
+
+def geometry_of(slab: Slab, projection: Projection) -> Geometry:
+    gram, regions = _gram(slab, projection), list(slab.regions_by_size())
+    bases = np.ones(1 + sum(places.size for _, places in regions))
+    eigenvalues = np.zeros((len(GENETIC_TERMS), len(slab)))
+    eigenvalues[SINGLE] = gram.diagonal()
+    for columns, places in regions:
+        loadings = slab.loadings[columns][:, :, None]
+        within = gram[columns[:, :, None], columns[:, None, :]] * loadings * loadings.mT
+        eigenvalues[JOINT, columns], axes = np.linalg.eigh(within)
+        bases[places] = loadings * axes
+    return Geometry(gram.ravel(), bases, np.maximum(eigenvalues, 0))
+
+
+def geometries_of(design: Design, projection: Projection) -> list[Geometry]:
+    return parallel_map(lambda slab: geometry_of(slab, projection), design.slabs)
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """`means` is terms x starts x columns and `fitted` is people x starts.
+
+    The rest are means over the starts: `spreads` (terms x columns) is the posterior variance along
+    each axis of each unit, and `totals` is what `update_units` adds up for each term.
+    """
+
+    means: Floats
+    fitted: Floats
+    spreads: Floats
+    inclusion: Floats
+    totals: Floats
+
+    @staticmethod
+    def none(people: int, columns: int, starts: int) -> "Effects":
+        terms = len(GENETIC_TERMS)
+        means, fitted = np.zeros((terms, starts, columns)), np.zeros((people, starts))
+        return Effects(
+            means, fitted, np.zeros((terms, columns)), np.zeros(0), np.zeros((terms, COUNTS))
+        )
+
+
+def visiting_orders(design: Design, starts: int, seed: int) -> list[Integers]:
+    random = np.random.default_rng(seed)
+    return [np.argsort(random.random((starts, len(slab.units)))) for slab in design.slabs]
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeper:
+    """What a sweep needs that changes only with the covariance."""
+
+    design: Design
+    orders: list[Integers]
+    projection: Projection
+    geometries: list[Geometry]
+
+    def under(self, projection: Projection) -> "Sweeper":
+        """The sweeper for another covariance. This one is spent, to save its memory."""
+        self.geometries.clear()
+        return replace(self, projection=projection, geometries=geometries_of(self.design, projection))
+
+    def sweep(self, responses: Floats, effects: Effects, prior: Prior, scale: float) -> Effects:
+        design, means, starts = self.design, effects.means.copy(), effects.fitted.shape[1]
+        residuals = Panels.of(responses[:, None] - effects.fitted)
+        spreads = np.zeros_like(effects.spreads)
+        inclusion = np.zeros(len(design.singles) + design.regions)
+        totals = np.zeros((len(GENETIC_TERMS), COUNTS + prior.variances.shape[1]))
+        work = np.empty((SCRATCH_ROWS, max([totals.shape[1], *map(len, design.slabs)])))
+        for slab, orders, shape in zip(design.slabs, self.orders, self.geometries, strict=True):
+            scores = scores_of(slab.calls, slab.coding, self.projection.apply(residuals)).T.copy()
+            changes = np.zeros_like(scores)
+            update_units(
+                *(shape.gram, slab.units, orders, shape.bases, shape.eigenvalues),
+                *(prior.variances, prior.log_weights, scale, scores, slab.span.start),
+                *(means, spreads, inclusion, totals, changes, work),
+            )
+            slab.add_effects(-changes.T, residuals)
+        fitted = responses[:, None] - residuals.matrix()
+        return Effects(means, fitted, spreads / starts, inclusion / starts, totals / starts)
+
+    def probes(self, effects: Effects, seed: int, terms: tuple[int, ...]) -> Panels:
+        """People x PROBES draws of the error in these terms' fitted values, from the posterior."""
+        random = np.random.default_rng([seed, PROBES])
+        errors = Panels.zeros(len(effects.fitted), PROBES)
+        for slab, shape in zip(self.design.slabs, self.geometries, strict=True):
+            spreads = np.sqrt(effects.spreads[:, slab.span])
+            noise = random.choice([-1.0, 1.0], (len(GENETIC_TERMS), len(slab), PROBES))
+            draws = noise[SINGLE] * spreads[SINGLE, :, None] * (SINGLE in terms)
+            for columns, places in slab.regions_by_size() if JOINT in terms else ():
+                # The symmetric root, which does not depend on the eigenvectors' signs.
+                bases = shape.bases[places]
+                rotated = bases.mT @ (noise[JOINT, columns] / slab.loadings[columns][:, :, None])
+                draws[columns] += bases @ (spreads[JOINT, columns][:, :, None] * rotated)
+            slab.add_effects(draws, errors)
+        return errors

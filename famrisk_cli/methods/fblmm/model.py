@@ -1,0 +1,148 @@
+"""A fitted FBLMM: the shareable model, the training people's records, and predictions from both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.methods.fblmm.covariance import FamilyCovariance
+from famrisk_cli.methods.fblmm.design import GENETIC_TERMS
+from famrisk_cli.methods.fblmm.relatives import FAMILY_TERMS, KINSHIP, Relatives
+
+RESIDUAL = "residual"
+TERMS = (*GENETIC_TERMS, *FAMILY_TERMS)
+
+
+def with_intercept(covariates: Floats) -> Floats:
+    return np.column_stack([np.ones(len(covariates)), covariates])
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """What each person's outcome tells their relatives. The weight is 0 if it was not in training.
+
+    `residual` is the outcome (for a disease, its working response) less the covariates' part and
+    the centred score, which is `genetic`.
+    """
+
+    residual: Floats
+    genetic: Floats
+    weight: Floats
+
+    def placed(self, rows: Integers, people: int) -> "Records":
+        """Among more people, of whom these are the ones at `rows`."""
+        columns = np.zeros((3, people))
+        columns[:, rows] = np.nan_to_num([self.residual, self.genetic, self.weight])
+        return Records(*columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The mean and variance of each person's outcome; for a disease, of their probit risk."""
+
+    mean: Floats
+    variance: Floats
+    family: Floats
+    has_relatives: Flags
+
+
+@dataclass(frozen=True, eq=False)
+class FblmmModel:
+    """Nothing here is any one person's. For a disease it is all on the probit scale.
+
+    `coefficients` starts with the intercept, and goes with a score less `score_mean`. The score's
+    error has variance `score_error`, or `score_error_in_family` once relatives' residuals have
+    made up for part of it. `slices` are the mean predictions of equal slices of the cohort.
+    """
+
+    binary: bool
+    variances: dict[str, float]
+    coefficients: Floats
+    coefficient_covariance: Floats
+    score_mean: float
+    score_error: float
+    score_error_in_family: float
+    slices: Floats
+
+    @staticmethod
+    def from_document(entry: Mapping[str, Any], covariates: int) -> "FblmmModel":
+        variances = {term: float(value) for term, value in entry["variances"].items()}
+        if not set(variances) <= {*TERMS, RESIDUAL} or not variances[RESIDUAL] > 0:
+            raise ValueError(f"variances must be of {', '.join(TERMS)} and a positive {RESIDUAL}")
+        if not all(value >= 0 for value in variances.values()):
+            raise ValueError("a variance is negative")
+        size = covariates + 1
+        return FblmmModel(
+            bool(entry["binary"]),
+            variances,
+            np.asarray(entry["coefficients"], float).reshape(size),
+            np.asarray(entry["coefficient_covariance"], float).reshape(size, size),
+            float(entry["score_mean"]),
+            float(entry["score_error"]),
+            float(entry["score_error_in_family"]),
+            np.asarray(entry["slices"], float).reshape(len(entry["slices"]) or 1),
+        )
+
+    @property
+    def family_terms(self) -> list[str]:
+        return [term for term in FAMILY_TERMS if term in self.variances]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Of the variance that the covariates leave."""
+        total = sum(self.variances.values())
+        return {term: variance / total for term, variance in self.variances.items()}
+
+    def predict(
+        self, covariates: Floats, genetic: Floats, relatives: Relatives, records: Records
+    ) -> Prediction:
+        """For the people of `relatives`, from everyone's record but their own."""
+        residual = self.variances[RESIDUAL]
+        ratios = np.array([self.variances[term] for term in relatives.terms]) / residual
+        family = FamilyCovariance(relatives, ratios, records.weight)
+        effects, spread = family.from_relatives(records.residual)
+        unaided = replace(family, weights=np.zeros(len(relatives))).effect_variances()
+        has_relatives = spread < unaided * (1 - 1e-9)
+        columns = with_intercept(covariates)
+        variance = (
+            residual * (spread + (not self.binary))
+            + np.where(has_relatives, self.score_error_in_family, self.score_error)
+            + (columns @ self.coefficient_covariance * columns).sum(axis=1)
+        )
+        mean = columns @ self.coefficients + genetic + effects
+        return Prediction(mean, variance, effects, has_relatives)
+
+    def predict_without_score(
+        self, covariates: Floats, relatives: Relatives, records: Records
+    ) -> Prediction:
+        """For people whose outcomes shaped the weights: their genes count as unmeasured."""
+        genetic = sum(self.variances.get(term, 0.0) for term in GENETIC_TERMS)
+        variances, weight, error = dict(self.variances), records.weight, 0.0
+        if KINSHIP in variances:
+            variances[KINSHIP] += genetic
+        else:
+            weight, error = weight / (1 + weight * genetic / variances[RESIDUAL]), genetic
+        model = replace(self, variances=variances, score_error=error, score_error_in_family=error)
+        nothing = np.zeros(len(relatives))
+        unscored = Records(records.residual + records.genetic, nothing, weight)
+        return model.predict(covariates, nothing, relatives, unscored)
+
+    def estimates(self, mean: Floats, variance: Floats) -> Floats:
+        """The expected outcome: for a disease, the risk."""
+        return ndtr(mean / np.sqrt(1 + variance)) if self.binary else mean
+
+    def interval(self, prediction: Prediction, coverage: float) -> tuple[Floats, Floats]:
+        """For the outcome; for a disease, for the risk given the person's true effects."""
+        reach = ndtri((1 + coverage) / 2) * np.sqrt(prediction.variance)
+        low, high = prediction.mean - reach, prediction.mean + reach
+        return (ndtr(low), ndtr(high)) if self.binary else (low, high)
+
+    def percentiles(self, estimates: Floats) -> Floats:
+        """From 0 to 100. People who tie, to within rounding, get the middle of their range."""
+        levels = 100 * (np.arange(len(self.slices)) + 0.5) / len(self.slices)
+        margin = 1e-7 * np.abs(self.slices).max()
+        ends = (np.interp(estimates + side, self.slices, levels) for side in (-margin, margin))
+        return sum(ends) / 2

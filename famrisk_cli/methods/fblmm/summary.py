@@ -1,0 +1,120 @@
+"""From a finished ascent to the model, the weights and the records."""
+
+import json
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.jobs import State
+from famrisk_cli.methods.fblmm.ascent import unexplained_variance
+from famrisk_cli.methods.fblmm.design import GENETIC_TERMS
+from famrisk_cli.methods.fblmm.fit import Fit
+from famrisk_cli.methods.fblmm.model import RESIDUAL, FblmmModel, Records, with_intercept
+
+FEWEST_PER_SLICE, MOST_SLICES = 5, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """`weights` is per allele. An inclusion probability is NaN for what was not in the model."""
+
+    model: FblmmModel
+    records: Records
+    family_effects: Floats
+    weights: Floats
+    frequency: Floats
+    variant_inclusion: Floats
+    region_inclusion: Floats
+    trace: Floats
+    converged: bool
+
+    def state(self) -> State:
+        model = json.dumps(vars(self.model), default=np.ndarray.tolist)
+        return vars(self) | {"model": model, "records": np.array([*vars(self.records).values()])}
+
+    @staticmethod
+    def from_state(state: State) -> "Trained":
+        entry = json.loads(str(state["model"]))
+        rebuilt = {
+            "model": FblmmModel.from_document(entry, len(entry["coefficients"]) - 1),
+            "records": Records(*state["records"]),
+            "converged": bool(state["converged"]),
+        }
+        return Trained(**{name: state[name] for name in Trained.__annotations__} | rebuilt)
+
+
+def _genetic_variances(fit: Fit, seed: int) -> tuple[dict[str, float], Panels]:
+    """Each term's posterior variance across people, and draws of the error in their sum."""
+    effects, design = fit.progress.effects, fit.sweeper.design
+    people, starts = effects.fitted.shape
+    total = effects.fitted - effects.fitted.mean(axis=0)
+    variances, errors = {}, Panels.of(np.zeros((people, 1)))
+    for term in np.flatnonzero(design.unit_counts) if design.slabs else ():
+        fitted = Panels.zeros(people, starts)
+        for slab in design.slabs:
+            slab.add_effects(effects.means[term, :, slab.span].T, fitted)
+        own = fit.sweeper.probes(effects, seed, (term,)).matrix()
+        # The terms' covariance is split between them, so that the shares add up.
+        explained = max(np.mean(fitted.matrix() * total), 0)
+        variances[GENETIC_TERMS[term]] = float(explained + np.mean(own**2))
+        errors = Panels.of(errors.matrix() + own)
+    return variances, errors
+
+
+def _slices(estimates: Floats) -> Floats:
+    count = int(np.clip(len(estimates) // FEWEST_PER_SLICE, 1, MOST_SLICES))
+    means = [part.mean() for part in np.array_split(np.sort(estimates), count)]
+    return np.maximum.accumulate(means)
+
+
+def _model(fit: Fit, seed: int, score_mean: float) -> FblmmModel:
+    now, projection = fit.progress, fit.sweeper.projection
+    genetic = now.effects.fitted.mean(axis=1)
+    variances, within_starts = _genetic_variances(fit, seed)
+    variances |= dict(zip(projection.family.relatives.terms, now.scale * now.ratios, strict=True))
+    coefficients, covariance = projection.coefficients(now.responses - genetic)
+    errors, diagonal = (within_starts, Panels.of(now.effects.fitted - genetic[:, None])), projection.diagonal()
+    error_in_family = sum(unexplained_variance(projection, diagonal, each) for each in errors)
+    model = FblmmModel(
+        binary=fit.is_binary,
+        variances=variances | {RESIDUAL: now.scale},
+        coefficients=fit.basis @ coefficients,
+        coefficient_covariance=now.scale * fit.basis @ covariance @ fit.basis.T,
+        score_mean=score_mean,
+        score_error=sum(float(np.mean(each.matrix() ** 2)) for each in errors),
+        score_error_in_family=error_in_family,
+        slices=np.empty(0),
+    )
+    # Percentiles rank a new person among predictions that left each training person out.
+    spread = 1 / np.maximum(diagonal, 1e-9 * now.weights) + error_in_family / now.scale
+    left_out = now.responses - spread * projection.times(now.responses - genetic)
+    estimates = model.estimates(left_out, np.maximum(spread - 1 / now.weights, 0))
+    return replace(model, slices=_slices(estimates))
+
+
+def summarise(fit: Fit, covariates: Floats, seed: int) -> Trained:
+    now, design = fit.progress, fit.sweeper.design
+    count = len(design.singles)
+    weights = frequency = np.empty(0)
+    if fit.moments is not None:
+        effects = np.bincount(design.variants, now.effects.means.sum(axis=0).mean(axis=0), count)
+        weights = effects / np.where(fit.moments.squares > 0, fit.moments.sd, np.inf)
+        frequency = fit.moments.frequency
+    model = _model(fit, seed, float(2 * frequency @ weights))
+    genetic = now.effects.fitted.mean(axis=1)
+    residual = now.responses - genetic - with_intercept(covariates) @ model.coefficients
+    in_model = np.append(design.singles, design.region_sizes > 0)
+    inclusion = np.where(in_model, now.effects.inclusion if design.slabs else np.nan, np.nan)
+    return Trained(
+        model,
+        Records(residual, genetic, now.weights),
+        fit.sweeper.projection.family.effects(residual),
+        weights,
+        frequency,
+        inclusion[:count],
+        inclusion[count:],
+        now.trace,
+        now.converged,
+    )
