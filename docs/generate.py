@@ -1,0 +1,75 @@
+"""`make docs`: writes commands.md from the options classes."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+from famrisk_cli.api import OPTIONS
+from famrisk_cli.options.common import RunOptions
+from famrisk_cli.options.declare import Declared, declared, listed
+
+DOCS = Path(__file__).parent
+INTRODUCTION = """\
+# Command reference
+
+`make docs` writes this page from the program. `famrisk COMMAND --help` prints the same options, and
+[in Python](python.md) each is a keyword: `--pheno-col` is `pheno_col`. `...` marks an option that
+may be repeated.
+"""
+EXIT_CODES = """\
+## Exit codes
+
+| Code | Meaning |
+|---|---|
+| 0 | Done. |
+| 1 | The machine failed the run, as when memory runs out. |
+| 2 | Wrong usage. |
+| 3 | Unusable input. |
+| 4 | Partly done: some scores failed, and the rest were written. |
+| 5 | A fit did not converge. |
+| 130, 143 | Stopped by Ctrl-C or SIGTERM. |
+"""
+
+
+def _usage(field: Declared) -> str:
+    kind, words = field.alternatives[0], [field.flag]
+    if kind is bool:
+        words += [f"/ --no-{field.flag[2:]}"] if field.default else []
+    elif not field.option.positional:
+        plain = "FILE" if field.is_file else {int: "N", float: "X"}.get(kind, "NAME")
+        words.append("|".join(field.choices) or field.option.metavar or plain)
+    return " ".join(words + ["..."] * field.repeatable)
+
+
+def _default(field: Declared) -> str:
+    if field.required:
+        return "required"
+    if isinstance(field.default, bool):
+        return "on" if field.default else ""
+    return ", ".join(map(str, listed(field.default)))
+
+
+def _table(fields: list[Declared]) -> Iterator[str]:
+    yield "| Option | Meaning | Default |\n|---|---|---|"
+    for field in fields:
+        cells = f"`{_usage(field)}`", field.option.help, _default(field)
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+    yield ""
+
+
+def command_reference() -> str:
+    shared = declared(RunOptions)
+    lines = [INTRODUCTION, "| Command | What it does |\n|---|---|"]
+    summaries = {name: inspect.getdoc(options) or "" for name, options in OPTIONS.items()}
+    lines += [
+        f"| [`{name}`](#{name}) | {text.splitlines()[0]} |" for name, text in summaries.items()
+    ]
+    lines += ["", "## Every command", "", *_table(shared)]
+    for name, options in OPTIONS.items():
+        own = [field for field in declared(options) if field not in shared]
+        lines += [f"## {name}", "", summaries[name], "", *_table(own)]
+    return "\n".join([*lines, EXIT_CODES])
+
+
+if __name__ == "__main__":
+    (DOCS / "commands.md").write_text(command_reference(), encoding="utf-8")
