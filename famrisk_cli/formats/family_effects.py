@@ -47,11 +47,10 @@ class PedigreeRows:
     @staticmethod
     def of(people: People) -> "PedigreeRows":
         table = people.table
-
         cells = {"sex": pc.cast(to_arrow(read_sexes(table)), pa.string())}
         for column, spellings in LINKS.items():
             name = (table.require if column.endswith("_id") else table.find)(*spellings)
-            cells[column] = table.text(name) if name else _blank(len(table))
+            cells[column] = table.ids(name) if name else _blank(len(table))
         return PedigreeRows(people.samples, {name: _known(cells[name]) for name in COLUMNS})
 
     @staticmethod
@@ -65,30 +64,48 @@ class PedigreeRows:
     def joined(self, newer: "PedigreeRows") -> "PedigreeRows":
         """These rows, and then those of new people. A cell that `newer` knows replaces ours."""
         theirs = self.samples.rows_in(newer.samples)
-        added = np.setdiff1d(np.arange(len(newer.samples)), theirs)
         cells, changed = {}, np.zeros(len(theirs), bool)
         for name, own in self.cells.items():
             given = take(pa.concat_arrays([_blank(1), whole(newer.cells[name])]), theirs + 1)
             changed |= to_numpy(pc.not_equal(own, given))
-            cells[name] = pa.concat_arrays([pc.coalesce(given, own), take(newer.cells[name], added)])
+            cells[name] = pc.coalesce(given, own)
         if changed.any():
             warn(
-                f"{newer.samples.source} gives {some(self.samples.labels(changed))} another parent, "
-                f"twin, household or sex than {self.samples.source} did. The new ones are used."
+                f"{newer.samples.source} gives {some(self.samples.labels(changed))} another "
+                f"parent, twin, household or sex than {self.samples.source}. The new ones are used."
             )
+        return PedigreeRows(self.samples, cells).extended(newer)
+
+    def extended(self, newer: "PedigreeRows") -> "PedigreeRows":
+        """These rows, and then those of people who have none here."""
+        if not (added := newer.samples.rows_in(self.samples) < 0).any():
+            return self
+        cells = {
+            name: pa.concat_arrays([whole(own), whole(take(newer.cells[name], added))])
+            for name, own in self.cells.items()
+        }
         ours, new = self.samples, newer.samples.take(added)
-        fid = ours.fid and pa.concat_arrays([ours.fid, new.iid if new.fid is None else new.fid])
+        fid = ours.fid and pa.concat_arrays([ours.fid, new.columns()["FID"]])
         source = f"{ours.source} with {new.source}"
         return PedigreeRows(Samples(fid, pa.concat_arrays([ours.iid, new.iid]), source), cells)
+
+    def including(self, samples: Samples) -> "PedigreeRows":
+        return self.extended(PedigreeRows.unrelated(samples))
 
     def columns(self) -> dict[str, Text]:
         return self.samples.columns() | dict(self.cells)
 
     def pedigree(self) -> Pedigree:
         """Checked as any pedigree is. Its first rows are these."""
-        table = Table(Path(self.samples.source), [*self.cells], dict(enumerate(self.cells.values())))
+        table = Table(
+            Path(self.samples.source), [*self.cells], dict(enumerate(self.cells.values()))
+        )
         with listening(Listener()):
             return pedigree_of(People(table, self.samples))
+
+
+def record_column(what: str, trait: str) -> str:
+    return f"{what}_{trait}"
 
 
 def residuals_digest(residuals: Floats) -> str:

@@ -34,7 +34,7 @@ SITE_TOLERANCE, EXACT_SITE_TOLERANCE = 3e-3, 1e-4
 
 @dataclass(frozen=True)
 class Settings:
-    """`inclusion` None learns the prior on a grid. `variances` fixes each term's and the residual."""
+    """`inclusion` None learns the prior on a grid. `variances` fixes every variance."""
 
     inclusion: float | None = None
     variances: Mapping[str, float] | None = None
@@ -68,7 +68,9 @@ class Progress:
         return float(self.trace[-1] - self.trace[-2]) if len(self.trace) > 1 else np.inf
 
     def state(self) -> State:
-        own = {name: value for name, value in vars(self).items() if name not in ("prior", "effects")}
+        own = {
+            name: value for name, value in vars(self).items() if name not in ("prior", "effects")
+        }
         return own | vars(self.prior) | vars(self.effects)
 
     @staticmethod
@@ -175,7 +177,7 @@ class Ascent:
         return replace(now, covariance_is_final=True)
 
     def _new_sites(self, now: Progress, status: Floats) -> Progress:
-        """Match the probit's sites to the fit. The bound is then of other responses: it restarts."""
+        """Match the probit's sites to the fit. The bound, now of other responses, restarts."""
         projection, after = self.sweeper.projection, now
         errors, boost = self._errors(now)
         genetic = now.effects.fitted.mean(axis=1)
@@ -184,9 +186,13 @@ class Ascent:
             spread = 1 / diagonal + boost * unexplained_variance(projection, diagonal, errors)
             mean = after.responses - spread * projection.times(after.responses - genetic)
             variance = np.maximum(spread - 1 / after.weights, 0)
-            responses, weights = damped_sites(status, mean, variance, after.responses, after.weights)
+            responses, weights = damped_sites(
+                status, mean, variance, after.responses, after.weights
+            )
             after = replace(after, responses=responses, weights=weights)
-            projection = self._better_ratios(after, projection.with_weights(weights), errors, boost)[0]
+            projection = self._better_ratios(
+                after, projection.with_weights(weights), errors, boost
+            )[0]
         change = np.sqrt(np.mean(now.weights * (after.responses - now.responses) ** 2))
         self.sweeper = self.sweeper.under(projection)
         after = replace(
@@ -204,7 +210,9 @@ class Ascent:
         is_due = now.stale_sweeps >= SWEEPS_PER_COVARIANCE or now.gain < self._tolerance
         if now.covariance_is_final or not now.stale_sweeps or (self._has_genetics and not is_due):
             return self._sweep(now)
-        return self._new_variances(now) if self.status is None else self._new_sites(now, self.status)
+        return (
+            self._new_variances(now) if self.status is None else self._new_sites(now, self.status)
+        )
 
     def run(self, now: Progress, checkpoint: Checkpoint, name: str) -> Progress:
         while not now.converged and now.steps < self.settings.max_iterations:

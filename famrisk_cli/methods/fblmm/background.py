@@ -48,7 +48,9 @@ def _excess(sweeper: Sweeper, term: int, scores: list[Floats]) -> float:
 def _similarity_times(sweeper: Sweeper, term: int, values: Panels) -> Floats:
     product = Panels.zeros(values.people, values.columns)
     for slab in sweeper.design.slabs:
-        effects = slab.membership(term)[1][:, None] ** 2 * scores_of(slab.calls, slab.coding, values)
+        effects = slab.membership(term)[1][:, None] ** 2 * scores_of(
+            slab.calls, slab.coding, values
+        )
         slab.add_effects(effects, product)
     return product.matrix()
 

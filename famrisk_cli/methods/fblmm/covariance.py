@@ -36,7 +36,9 @@ class FamilyCovariance:
     @cached_property
     def _factor(self) -> Floats:
         pattern, pairs = self.relatives.pattern, self.relatives.pairs
-        observed = pattern.matrix(pairs.ravel(), np.outer(self.weights, self._pair_loadings).ravel())
+        observed = pattern.matrix(
+            pairs.ravel(), np.outer(self.weights, self._pair_loadings).ravel()
+        )
         return pattern.factor(self.relatives.precision + observed)
 
     def log_determinant(self) -> float:
@@ -81,7 +83,7 @@ class FamilyCovariance:
         return inverse[self.relatives.pairs] @ (self._pair_loadings * (1 + (first != second)))
 
     def from_relatives(self, residuals: Floats) -> tuple[Floats, Floats]:
-        """The mean and variance of each person's family effects, given all outcomes but their own."""
+        """The mean and variance of each person's family effects, given others' outcomes."""
         mean, variance = self.effects(residuals).sum(axis=1), self.effect_variances()
         own = self.weights * variance
         return (mean - own * residuals) / (1 - own), variance / (1 - own)

@@ -101,7 +101,9 @@ class Sweeper:
     def under(self, projection: Projection) -> "Sweeper":
         """The sweeper for another covariance. This one is spent, to save its memory."""
         self.geometries.clear()
-        return replace(self, projection=projection, geometries=geometries_of(self.design, projection))
+        return replace(
+            self, projection=projection, geometries=geometries_of(self.design, projection)
+        )
 
     def sweep(self, responses: Floats, effects: Effects, prior: Prior, scale: float) -> Effects:
         design, means, starts = self.design, effects.means.copy(), effects.fitted.shape[1]

@@ -45,7 +45,7 @@ class Pattern:
         trace_fill(link_starts, links, tree[0], tree[1], sizes, np.empty(0, np.int64))
         if (sizes**2.0).sum() > MOST_OPERATIONS:
             raise InputError(
-                f"The pedigree has too many loops: {sizes.max():,} of its people are all entangled, "
+                f"The pedigree has too many loops: {sizes.max():,} of its people are entangled, "
                 "and the limit is about 5,000. Remove the oldest generations, or leave kinship out "
                 "with --terms."
             )

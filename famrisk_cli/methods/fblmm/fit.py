@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
-from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.traits import Outcome
 from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.matrix import moments_of
@@ -49,13 +49,14 @@ SCREEN_COLUMNS = 64
 
 @dataclass(frozen=True, eq=False)
 class GeneticTerms:
-    """What to make of the variants. `regions` holds each region's."""
+    """What to make of the variants. `usable` marks those that pass QC."""
 
-    regions: Sequence[Integers] = ()
-    with_singles: bool = True
-    common_maf: float = 0.01
-    region_weights: str = "wss"
-    prefilter: float | None = None
+    usable: Flags
+    regions: Sequence[Integers]
+    with_singles: bool
+    common_maf: float
+    region_weights: str
+    prefilter: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +103,10 @@ def _p_values(calls: Block, moments: Moments, projection: Projection, null: Prog
     return chdtrc(1, scores[:, 0] ** 2 / np.maximum(known * null.scale, 1e-300))
 
 
-def _design(calls: Block, terms: GeneticTerms, moments: Moments, projection: Projection, null: Progress) -> Design:
-    used = moments.squares > 0
+def _design(
+    calls: Block, terms: GeneticTerms, moments: Moments, projection: Projection, null: Progress
+) -> Design:
+    used = terms.usable & (moments.squares > 0)
     common = used & (minor_frequency(moments) >= terms.common_maf)
     if terms.prefilter is not None:
         used &= ~common | (_p_values(calls, moments, projection, null) <= terms.prefilter)
@@ -148,7 +151,9 @@ def fit_fblmm(
         return Projection(family, columns, PROBIT_RIDGE * outcome.binary)
 
     first = _first_progress(outcome, relatives, settings)
-    ascent = Ascent(Sweeper(Design.none(), [], projection_at(first), []), likelihood, status, settings)
+    ascent = Ascent(
+        Sweeper(Design.none(), [], projection_at(first), []), likelihood, status, settings
+    )
     null = ascent.run(first, Checkpoint(), name)
     if calls is None:
         return Fit(ascent.sweeper, null, basis, None, outcome.binary)

@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.methods.fblmm.covariance import FamilyCovariance
 from famrisk_cli.methods.fblmm.design import GENETIC_TERMS
+from famrisk_cli.methods.fblmm.probit import matched_sites
 from famrisk_cli.methods.fblmm.relatives import FAMILY_TERMS, KINSHIP, Relatives
 
 RESIDUAL = "residual"
@@ -22,7 +23,7 @@ def with_intercept(covariates: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """What each person's outcome tells their relatives. The weight is 0 if it was not in training.
+    """What each person's outcome tells their relatives. The weight is 0 if it is unknown.
 
     `residual` is the outcome (for a disease, its working response) less the covariates' part and
     the centred score, which is `genetic`.
@@ -32,10 +33,14 @@ class Records:
     genetic: Floats
     weight: Floats
 
-    def placed(self, rows: Integers, people: int) -> "Records":
-        """Among more people, of whom these are the ones at `rows`."""
-        columns = np.zeros((3, people))
-        columns[:, rows] = np.nan_to_num([self.residual, self.genetic, self.weight])
+    @staticmethod
+    def none(people: int) -> "Records":
+        return Records(*np.zeros((3, people)))
+
+    def with_rows(self, rows: Integers, others: "Records") -> "Records":
+        """With `others` at these rows. A record that has a NaN is no record."""
+        columns, new = (np.array([*vars(each).values()]) for each in (self, others))
+        columns[:, rows] = np.where(np.isnan(new).any(axis=0), 0, new)
         return Records(*columns)
 
 
@@ -45,8 +50,13 @@ class Prediction:
 
     mean: Floats
     variance: Floats
+    genetic: Floats
     family: Floats
     has_relatives: Flags
+
+    def where(self, chosen: Flags, otherwise: "Prediction") -> "Prediction":
+        pairs = zip(vars(self).values(), vars(otherwise).values(), strict=True)
+        return Prediction(*(np.where(chosen, *pair) for pair in pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +106,31 @@ class FblmmModel:
         total = sum(self.variances.values())
         return {term: variance / total for term, variance in self.variances.items()}
 
+    def records_of(self, outcomes: Floats, covariates: Floats, genetic: Floats) -> Records:
+        """For people outside training. Each depends on that person alone."""
+        mean = with_intercept(covariates) @ self.coefficients + genetic
+        error = self.score_error_in_family / self.variances[RESIDUAL]
+        responses, weights = outcomes, np.ones(len(outcomes))
+        if self.binary and (known := ~np.isnan(outcomes + mean)).any():
+            spread = sum(self.variances[term] for term in self.family_terms) + self.score_error
+            responses = outcomes.copy()
+            responses[known], weights[known] = matched_sites(outcomes[known], mean[known], spread)
+        return Records(responses - mean, genetic, weights / (1 + weights * error))
+
     def predict(
-        self, covariates: Floats, genetic: Floats, relatives: Relatives, records: Records
+        self,
+        covariates: Floats,
+        genetic: Floats,
+        relatives: Relatives,
+        records: Records,
+        people: Integers | Flags,
     ) -> Prediction:
-        """For the people of `relatives`, from everyone's record but their own."""
+        """For these people of `relatives`, from everyone's record but their own."""
         residual = self.variances[RESIDUAL]
         ratios = np.array([self.variances[term] for term in relatives.terms]) / residual
         family = FamilyCovariance(relatives, ratios, records.weight)
-        effects, spread = family.from_relatives(records.residual)
-        unaided = replace(family, weights=np.zeros(len(relatives))).effect_variances()
+        effects, spread = (part[people] for part in family.from_relatives(records.residual))
+        unaided = replace(family, weights=np.zeros(len(relatives))).effect_variances()[people]
         has_relatives = spread < unaided * (1 - 1e-9)
         columns = with_intercept(covariates)
         variance = (
@@ -113,10 +139,10 @@ class FblmmModel:
             + (columns @ self.coefficient_covariance * columns).sum(axis=1)
         )
         mean = columns @ self.coefficients + genetic + effects
-        return Prediction(mean, variance, effects, has_relatives)
+        return Prediction(mean, variance, genetic, effects, has_relatives)
 
     def predict_without_score(
-        self, covariates: Floats, relatives: Relatives, records: Records
+        self, covariates: Floats, relatives: Relatives, records: Records, people: Integers
     ) -> Prediction:
         """For people whose outcomes shaped the weights: their genes count as unmeasured."""
         genetic = sum(self.variances.get(term, 0.0) for term in GENETIC_TERMS)
@@ -126,9 +152,8 @@ class FblmmModel:
         else:
             weight, error = weight / (1 + weight * genetic / variances[RESIDUAL]), genetic
         model = replace(self, variances=variances, score_error=error, score_error_in_family=error)
-        nothing = np.zeros(len(relatives))
-        unscored = Records(records.residual + records.genetic, nothing, weight)
-        return model.predict(covariates, nothing, relatives, unscored)
+        unscored = replace(records, residual=records.residual + records.genetic, weight=weight)
+        return model.predict(covariates, np.zeros(len(people)), relatives, unscored, people)
 
     def estimates(self, mean: Floats, variance: Floats) -> Floats:
         """The expected outcome: for a disease, the risk."""

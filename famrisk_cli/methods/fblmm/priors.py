@@ -1,4 +1,4 @@
-"""The prior of a variant's or a region's effect: the background, or one of a few larger variances."""
+"""The prior of a variant's or a region's effect: the background, or a larger variance."""
 
 from dataclasses import dataclass, replace
 
@@ -22,12 +22,16 @@ class Prior:
     log_weights: Floats
 
     @staticmethod
-    def on_grid(units: Integers, background: Floats, information: float, variance: float) -> "Prior":
+    def on_grid(
+        units: Integers, background: Floats, information: float, variance: float
+    ) -> "Prior":
         """Each term's background, plus anything from nothing to a large share of the `variance`."""
         steps = np.log(max(LARGEST_SHARE * variance * information, 1)) / np.log(GRID_STEP)
         grid = GRID_STEP ** np.arange(1, max(1, np.ceil(steps)) + 1) / information
         expected = FIRST_SHARE * variance / len(grid) / grid
-        counts = np.array([[max(count - expected.sum(), count / 2, 1), *expected] for count in units])
+        counts = np.array(
+            [[max(count - expected.sum(), count / 2, 1), *expected] for count in units]
+        )
         return Prior(np.add.outer(background, [0, *grid]), _normalised(np.log(counts)))
 
     @staticmethod

@@ -15,7 +15,7 @@ DAMPING = 0.7
 LEAST_WEIGHT = 1e-6
 
 
-def matched_sites(status: Floats, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+def matched_sites(status: Floats, mean: Floats, variance: Floats | float) -> tuple[Floats, Floats]:
     """The responses and weights, given what everyone else says of each person's liability."""
     sign, spread = 2 * status - 1, np.sqrt(1 + variance)
     _, slope, curvature = probit_link(sign * mean / spread)

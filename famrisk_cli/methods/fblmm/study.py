@@ -12,16 +12,20 @@ from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Checkpoint
 from famrisk_cli.methods.fblmm.ascent import Settings
 from famrisk_cli.methods.fblmm.fit import GeneticTerms, fit_fblmm
+from famrisk_cli.methods.fblmm.model import Records
 from famrisk_cli.methods.fblmm.relatives import Relatives
 from famrisk_cli.methods.fblmm.summary import Trained, summarise
+from famrisk_cli.resources import require_memory
 from famrisk_cli.stats.metrics import auc
 from famrisk_cli.stats.resampling import validation_set
 
 HELD_OUT_SHARE = 0.2
 COVERAGE = 0.95
+BY_PERSON, BY_FAMILY = SPLITS = ("person", "family")
 GROUPS = ("known_families", "new_families")
 METRICS = ("people", "pearson_r", "rmse", "auc", "coverage")
 FEWEST_TO_JUDGE = 3
+BYTES_PER_PERSON = 3000
 
 
 def _metrics(outcome: Floats, estimate: Floats, covered: Floats | None) -> list[float]:
@@ -53,30 +57,52 @@ class Study:
 
     def train(self, people: Integers, checkpoint: Checkpoint, name: str) -> Trained:
         covariates = self.covariates[people]
-        calls = None if self.matrix is None else self.matrix.select_people(people).block()
+        calls = None
+        if self.matrix is not None:
+            matrix = self.matrix.select_people(people)
+            working = 3 * min(matrix.chunk_bytes, matrix.nbytes) + BYTES_PER_PERSON * len(people)
+            require_memory(matrix.nbytes + working, "FBLMM, which holds the genotypes,")
+            calls = matrix.block()
         inputs = self.outcome.take(people), covariates, self.relatives.take(people), calls
         fit = fit_fblmm(*inputs, self.terms, self.settings, checkpoint, name)
         return summarise(fit, covariates, self.settings.seed)
 
-    def validate(self, by_family: bool, repeat: int, checkpoint: Checkpoint, name: str) -> Floats:
+    def validate(self, split: str, repeat: int, checkpoint: Checkpoint, name: str) -> Floats:
         """GROUPS x METRICS on one random fifth. Everything is learnt from the other people."""
-        values, count = self.outcome.values, len(self.samples)
+        count = len(self.samples)
         seed = int(np.random.default_rng([self.settings.seed, repeat]).integers(1 << 62))
-        cases = values == 1 if self.outcome.binary else None
-        families = self.families if by_family else np.arange(count)
+        cases = self.outcome.values == 1 if self.outcome.binary else None
+        families = self.families if split == BY_FAMILY else np.arange(count)
         held_out = validation_set(self.samples, cases, HELD_OUT_SHARE, seed, families)
-        training = np.flatnonzero(~held_out)
+        training, values = np.flatnonzero(~held_out), self.outcome.values[held_out]
         trained = self.train(training, checkpoint, name)
-        model, genetic = trained.model, np.zeros(count)
+        model, genetic = trained.model, np.zeros(len(values))
         if self.matrix is not None:
-            coding, unseen = allele_counts(2 * trained.frequency), self.matrix.select_people(held_out)
-            genetic[held_out] = unseen.multiply(coding, trained.weights) - model.score_mean
-        records = trained.records.placed(training, count)
-        prediction = model.predict(self.covariates, genetic, self.relatives, records)
+            coding, unseen = (
+                allele_counts(2 * trained.frequency),
+                self.matrix.select_people(held_out),
+            )
+            genetic = unseen.multiply(coding, trained.weights) - model.score_mean
+        records = Records.none(count).with_rows(training, trained.records)
+        covariates = self.covariates[held_out]
+        prediction = model.predict(covariates, genetic, self.relatives, records, held_out)
         estimate = model.estimates(prediction.mean, prediction.variance)
         low, high = model.interval(prediction, COVERAGE)
         covered = ((low <= values) & (values <= high)).astype(float)
-        groups = held_out & prediction.has_relatives, held_out & ~prediction.has_relatives
+        # Whatever the model's terms, so that models are compared on the same people.
+        known = np.isin(self.families[held_out], self.families[training])
         return np.array(
-            [_metrics(values[g], estimate[g], None if model.binary else covered[g]) for g in groups]
+            [
+                _metrics(values[group], estimate[group], None if model.binary else covered[group])
+                for group in (known, ~known)
+            ]
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """`validations` holds repeats x GROUPS x METRICS for each kind of split."""
+
+    study: Study
+    trained: Trained
+    validations: dict[str, Floats]

@@ -9,6 +9,7 @@ from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.jobs import State
 from famrisk_cli.methods.fblmm.ascent import unexplained_variance
+from famrisk_cli.methods.fblmm.covariance import FamilyCovariance
 from famrisk_cli.methods.fblmm.design import GENETIC_TERMS
 from famrisk_cli.methods.fblmm.fit import Fit
 from famrisk_cli.methods.fblmm.model import RESIDUAL, FblmmModel, Records, with_intercept
@@ -29,20 +30,23 @@ class Trained:
     region_inclusion: Floats
     trace: Floats
     converged: bool
+    identifiable: bool
 
     def state(self) -> State:
         model = json.dumps(vars(self.model), default=np.ndarray.tolist)
         return vars(self) | {"model": model, "records": np.array([*vars(self.records).values()])}
 
     @staticmethod
-    def from_state(state: State) -> "Trained":
+    def from_state(stored: State, prefix: str) -> "Trained":
+        state = {name: stored[prefix + name] for name in Trained.__annotations__}
         entry = json.loads(str(state["model"]))
         rebuilt = {
             "model": FblmmModel.from_document(entry, len(entry["coefficients"]) - 1),
             "records": Records(*state["records"]),
             "converged": bool(state["converged"]),
+            "identifiable": bool(state["identifiable"]),
         }
-        return Trained(**{name: state[name] for name in Trained.__annotations__} | rebuilt)
+        return Trained(**state | rebuilt)
 
 
 def _genetic_variances(fit: Fit, seed: int) -> tuple[dict[str, float], Panels]:
@@ -63,6 +67,14 @@ def _genetic_variances(fit: Fit, seed: int) -> tuple[dict[str, float], Panels]:
     return variances, errors
 
 
+def _is_identifiable(family: FamilyCovariance, seed: int) -> bool:
+    """Whether I and the terms' similarity matrices are linearly independent, by a random probe."""
+    probe = Panels.of(np.random.default_rng(seed).normal(size=(len(family.weights), 1)))
+    products = [family.similarity_times(term, probe) for term in range(len(family.ratios))]
+    columns = np.hstack([probe.matrix(), *products])
+    return bool(np.linalg.matrix_rank(columns, rtol=1e-8) == columns.shape[1])
+
+
 def _slices(estimates: Floats) -> Floats:
     count = int(np.clip(len(estimates) // FEWEST_PER_SLICE, 1, MOST_SLICES))
     means = [part.mean() for part in np.array_split(np.sort(estimates), count)]
@@ -75,7 +87,10 @@ def _model(fit: Fit, seed: int, score_mean: float) -> FblmmModel:
     variances, within_starts = _genetic_variances(fit, seed)
     variances |= dict(zip(projection.family.relatives.terms, now.scale * now.ratios, strict=True))
     coefficients, covariance = projection.coefficients(now.responses - genetic)
-    errors, diagonal = (within_starts, Panels.of(now.effects.fitted - genetic[:, None])), projection.diagonal()
+    errors, diagonal = (
+        (within_starts, Panels.of(now.effects.fitted - genetic[:, None])),
+        projection.diagonal(),
+    )
     error_in_family = sum(unexplained_variance(projection, diagonal, each) for each in errors)
     model = FblmmModel(
         binary=fit.is_binary,
@@ -117,4 +132,5 @@ def summarise(fit: Fit, covariates: Floats, seed: int) -> Trained:
         inclusion[count:],
         now.trace,
         now.converged,
+        _is_identifiable(fit.sweeper.projection.family, seed),
     )

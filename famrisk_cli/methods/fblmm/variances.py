@@ -18,7 +18,7 @@ LARGEST_RATIO = 1e3
 
 @dataclass(frozen=True)
 class Likelihood:
-    """`scale` is the residual variance where it is fixed: by the user, or at 1 by the probit link."""
+    """`scale` is the residual variance where it is fixed: by the user, or by the probit link."""
 
     scale: float | None
 
@@ -33,7 +33,9 @@ class Likelihood:
         return float(prior - (volume + projection.log_determinant() + squares / scale) / 2)
 
 
-def _derivatives(value: Callable[[Floats], float], at: Floats, here: float) -> tuple[Floats, Floats]:
+def _derivatives(
+    value: Callable[[Floats], float], at: Floats, here: float
+) -> tuple[Floats, Floats]:
     steps = DIFFERENCE * np.eye(len(at))
     up, down = (np.array([value(at + sign * step) for step in steps]) for sign in (1, -1))
     curvature = np.diag(up + down - 2 * here)
