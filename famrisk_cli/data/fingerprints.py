@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from famrisk_cli.data.arrays import Integers, Text, positions, take, text_bytes, to_numpy
+from famrisk_cli.resources import parallel_map, spans
 
 Prints = NDArray[np.uint64]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _MOST_WORDS = 16
+_IN_CACHE = 1 << 15
 
 
 def scrambled(values: Prints) -> Prints:
@@ -27,6 +29,16 @@ def scrambled(values: Prints) -> Prints:
 
 def fingerprints(column: Text) -> Prints:
     """Of strings without nulls: their length and their first 128 bytes."""
+    prints = np.empty(len(column), np.uint64)
+
+    def fill(rows: slice) -> None:
+        prints[rows] = _fingerprints(column[rows])
+
+    parallel_map(fill, spans(len(column), _IN_CACHE))
+    return prints
+
+
+def _fingerprints(column: Text) -> Prints:
     offsets, data = text_bytes(column)
     padded = np.concatenate([data[offsets[0] : offsets[-1]], np.zeros(8 * _MOST_WORDS, np.uint8)])
     word_at = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
@@ -51,16 +63,31 @@ def match_distinct(wanted: Text, ours: Prints, among: Text, theirs: Prints) -> I
         return np.full(len(ours), -1)
     # A row number in the low bits rides along with a plain sort, which is far quicker than argsort.
     low = np.uint64((1 << max(len(ours), len(theirs)).bit_length()) - 1)
-    our_keys, their_keys = (
-        np.sort(prints & ~low | np.arange(len(prints), dtype=np.uint64))
-        for prints in (ours, theirs)
-    )
-    met = their_keys.take(their_keys.searchsorted(our_keys & ~low), mode="clip")
-    rows = np.empty(len(ours), np.int64)
-    rows[(our_keys & low).view(np.int64)] = np.where(
-        met ^ our_keys <= low, (met & low).view(np.int64), -1
-    )
-    mistaken = (rows >= 0) & ~to_numpy(pc.equal(wanted, take(among, rows.clip(0))))
+
+    def sorted_keys(prints: Prints) -> Prints:
+        keys = prints & ~low
+        keys |= np.arange(len(prints), dtype=np.uint32)
+        keys.sort()
+        return keys
+
+    our_keys, their_keys = parallel_map(sorted_keys, (ours, theirs))
+    rows, mistaken = np.empty(len(ours), np.int64), np.empty(len(ours), bool)
+
+    def meet(part: slice) -> None:
+        keys = our_keys[part]
+        first, last = their_keys.searchsorted(np.array([keys[0] & ~low, keys[-1] | low]))
+        near = their_keys[max(0, first - 1) : last + 1]
+        met = near.take(near.searchsorted(keys & ~low), mode="clip")
+        rows[(keys & low).view(np.int64)] = np.where(
+            met ^ keys <= low, (met & low).view(np.int64), -1
+        )
+
+    def check(part: slice) -> None:
+        same = to_numpy(pc.equal(wanted[part], take(among, rows[part].clip(0))))
+        mistaken[part] = (rows[part] >= 0) & ~same
+
+    for step in (meet, check):
+        parallel_map(step, spans(len(ours), _IN_CACHE))
     if mistaken.any():
         rivals = np.flatnonzero(np.isin(theirs & ~low, ours[mistaken] & ~low))
         rows[mistaken] = np.append(rivals, -1)[

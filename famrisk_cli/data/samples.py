@@ -23,6 +23,7 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.messages import some
 
 NO_FAMILY = "0"
+MOST_PEOPLE = 50_000_000
 UNKNOWN_SEX, MALE, FEMALE = 0, 1, 2
 
 
@@ -37,18 +38,24 @@ class Samples:
     @staticmethod
     def of(fid: Text | None, iid: Text, source: str) -> "Samples":
         """People from a file. An FID that is 0 throughout is PLINK's way of giving none."""
+        iid, zero = whole(iid), word(NO_FAMILY)
         if fid is not None:
-            fid = whole(pc.coalesce(fid, word(NO_FAMILY)))
-            if pc.all(pc.equal(fid, word(NO_FAMILY))).as_py():
+            fid = whole(pc.coalesce(fid, zero) if fid.null_count else fid)
+            if all(pc.all(pc.equal(part, zero)).as_py() for part in (fid[:1], fid)):
                 fid = None
-        return Samples(fid, whole(iid), source)
+            elif fid.equals(iid):
+                # One array for both, so that later steps see it at a glance.
+                fid = iid
+        return Samples(fid, iid, source)
 
     def __len__(self) -> int:
         return len(self.iid)
 
     def take(self, index: Integers | Flags | slice) -> "Samples":
-        fid = None if self.fid is None else take(self.fid, index)
-        return Samples(fid, take(self.iid, index), self.source)
+        iid = take(self.iid, index)
+        if self.fid is self.iid:
+            return Samples(iid, iid, self.source)
+        return Samples(None if self.fid is None else take(self.fid, index), iid, self.source)
 
     @cached_property
     def _full_ids(self) -> Text:
@@ -56,7 +63,7 @@ class Samples:
 
     def labels(self, index: Integers | Flags | slice = slice(3)) -> list[str]:
         """Some people's IDs, for a message."""
-        return [label.replace("\t", " ") for label in take(self._full_ids, index).to_pylist()]
+        return [label.replace("\t", " ") for label in self.take(index)._full_ids.to_pylist()]
 
     def columns(self) -> dict[str, Text]:
         """The first two columns of an output table."""
@@ -64,12 +71,12 @@ class Samples:
         return {"FID": fid, "IID": self.iid}
 
     @cached_property
-    def _prints(self) -> Prints:
+    def prints(self) -> Prints:
         return fingerprints(self.iid)
 
     @cached_property
     def _iids_differ(self) -> bool:
-        return all_differ(self._prints)
+        return all_differ(self.prints)
 
     def repeated(self) -> Flags:
         """Who repeats an earlier row."""
@@ -96,8 +103,8 @@ class Samples:
             return np.arange(len(self))
         if both and not (len(other) and other._iids_differ):
             return positions(self._full_ids, other._full_ids)
-        rows = match_distinct(self.iid, self._prints, other.iid, other._prints)
-        if both:
+        rows = match_distinct(self.iid, self.prints, other.iid, other.prints)
+        if both and not (self.fid is self.iid and other.fid is other.iid):
             rows[~to_numpy(pc.equal(self.fid, take(other.fid, rows.clip(0))))] = -1
         return rows
 
@@ -107,8 +114,8 @@ class Samples:
         if not (rows >= 0).any():
             raise InputError(
                 f"{self.source} and {other.source} have no IDs in common. The first has "
-                f"{some(self.labels())}; the second has {some(other.labels())}. IDs are compared as "
-                "text, by FID and IID when both files have them: make them agree."
+                f"{some(self.labels())}; the second has {some(other.labels())}. IDs are compared "
+                "as text, by FID and IID when both files have them: make them agree."
             )
         return rows
 

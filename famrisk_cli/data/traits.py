@@ -10,7 +10,8 @@ from famrisk_cli.data.arrays import Floats, Integers
 def aligned(values: Floats, rows: Integers) -> Floats:
     """`values[rows]`, with NaN where a row is -1."""
     picked = values[rows].astype(np.float64, copy=False)
-    picked[rows < 0] = np.nan
+    if rows.min(initial=0) < 0:
+        picked[rows < 0] = np.nan
     return picked
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import Floats, Integers, Text, factorize, take, text_bytes, to_numpy
-from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
+from famrisk_cli.data.samples import FEMALE, MALE, MOST_PEOPLE, UNKNOWN_SEX, Samples
 from famrisk_cli.data.traits import Covariate, Covariates, Outcome
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.tables import Table, read_table
 from famrisk_cli.messages import note, some, warn
 from famrisk_cli.options.declare import File
-from famrisk_cli.resources import parallel_map
+from famrisk_cli.resources import parallel_map, require_memory
 
 IID_NAMES = (
     "IID",
@@ -33,6 +33,7 @@ ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 FAM_COLUMNS = ("FID", "IID", "father_id", "mother_id", "sex", "status")
 PLINK_MISSING = -9
 MOST_LEVELS = 200
+JOIN_BYTES = 64
 
 YES_NO = {
     **dict.fromkeys(("yes", "y", "true", "t", "case", "affected"), 1.0),
@@ -87,7 +88,10 @@ def read_people(file: File) -> People:
         file,
         IID_NAMES,
         name_headerless=lambda row: FAM_COLUMNS if is_fam and len(row) > 5 else None,
+        most_rows=MOST_PEOPLE,
+        mostly_numbers=True,
     )
+    require_memory(JOIN_BYTES * len(table), f"Matching the people of {table.path}")
     note(f"Read {len(table):,} people from {table.path}.")
     return People(table, samples_of(table).require_unique())
 

@@ -1,6 +1,8 @@
-"""The rows of a text table whose layout is known, as Arrow columns of strings."""
+"""The rows in one piece of a text table whose layout is known, as Arrow columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from famrisk_cli.data.arrays import Bytes, Integers
+from famrisk_cli.data.arrays import Bytes, Integers, text_bytes
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.delimited import (
     BLANKS,
@@ -26,32 +28,50 @@ MOST_LINES_IN_A_ROW = 50
 NEWLINE = ord("\n")
 
 Rows = list[tuple[int, bytes]]
+Types = Mapping[int, Any]  # The Arrow type of each column to read.
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """`lines` has each row's line within the piece, from 0; None if no line was skipped."""
+
+    table: Any
+    lines: Integers | None
+    line_ends: int
 
 
 def _single_blanks(body: memoryview) -> bytes:
     """The text with one space for each run of blanks, and none at the ends of lines."""
     characters = np.frombuffer(bytes(body).replace(b"\t", b" ") + b"\n", np.uint8)
-    blank = characters == ord(" ")
+    blank, gap = characters == ord(" "), characters <= ord(" ")
+    if not (blank[0] or (gap[:-2] & gap[1:-1]).any() or blank[-2:].any()):
+        return characters.tobytes()
     blank[:-1] &= blank[1:] | (characters[1:] == ord("\n"))
     return (b"\n" + characters[~blank].tobytes()).replace(b"\n ", b"\n")[1:]
 
 
-def _parse(body: Any, layout: Layout, columns: list[str], quoted: bool) -> Any:
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(body)),
-        pyarrow.csv.ReadOptions(
-            column_names=[str(column) for column in range(len(layout.names))],
-            block_size=LONGEST_LINE,
-        ),
-        pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char=quoted and '"'),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(columns, pa.string()),
-            include_columns=columns,
-            null_values=MISSING_CELLS,
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
+def _parse(body: Any, layout: Layout, types: Types, quoted: bool) -> Any:
+    """An Arrow table, or None if a row or a cell does not fit."""
+    named = {str(column): kind for column, kind in types.items()}
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(body)),
+            pyarrow.csv.ReadOptions(
+                column_names=[str(column) for column in range(len(layout.names))],
+                block_size=2 * LONGEST_LINE,
+                use_threads=len(body) > 4 * LONGEST_LINE,
+            ),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, quote_char=quoted and '"'),
+            pyarrow.csv.ConvertOptions(
+                column_types=named,
+                include_columns=list(named),
+                null_values=MISSING_CELLS,
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
 
 
 def _cell_count(row: bytes, layout: Layout, quoted: bool) -> int:
@@ -106,29 +126,37 @@ def _refuse_faults(path: Path, layout: Layout, rows: Rows, quoted: bool) -> None
             raise InputError(f"{path}, line {number}, {fault}. Mend or remove the line.")
 
 
-def _parse_line_by_line(
-    path: Path, body: bytes, layout: Layout, keys: list[str], quoted: bool
-) -> tuple[Any, Integers]:
-    """For text with filler rows, comments, line breaks in cells or a fault."""
+def parse_line_by_line(
+    path: Path, data: bytes, layout: Layout, types: Types, quoted: bool
+) -> Parsed | None:
+    """For text with filler rows, comments, line breaks in cells or a fault. None if it has no row.
+
+    If a cell does not fit its type, every column is left as text.
+    """
+    body = data[layout.start :]
+    line_ends = count_line_ends(body)
+    body = _single_blanks(memoryview(body)) if layout.separator == BLANKS else body
     numbered = enumerate(body.split(b"\n"), layout.first_line)
     every = (
         _with_broken_cells_joined(numbered, layout) if quoted and b'"' in body else list(numbered)
     )
     rows = [(number, row) for number, row in every if not NOT_A_ROW.match(row)]
     if not rows:
-        raise InputError(f"{path} has no rows. Check that it was written completely.")
+        return None
     _refuse_faults(path, layout, rows[-1:], quoted)
-    try:
-        table = _parse(b"\n".join(row for _, row in rows) + b"\n", layout, keys, quoted)
-    except pa.ArrowInvalid:
-        table = None
+    body = b"\n".join(row for _, row in rows) + b"\n"
+    table = _parse(body, layout, types, quoted) or _parse(body, layout, as_text(types), quoted)
     if table is None or table.num_rows != len(rows):
         _refuse_faults(path, layout, rows, quoted)
         raise InputError(f"{path} cannot be read as a table. Save it again as TSV or CSV.")
     hidden = [n for n, row in every if row.startswith(b"#") and not _fault(row, layout, quoted)]
     if hidden:
         warn(f"{path}: rows that start with # are comments and were skipped (line {some(hidden)}).")
-    return table, np.array([number for number, _ in rows])
+    return Parsed(table, np.array([number for number, _ in rows]) - layout.first_line, line_ends)
+
+
+def as_text(columns: Iterable[int]) -> Types:
+    return dict.fromkeys(columns, pa.string())
 
 
 def count_line_ends(data: bytes | memoryview) -> int:
@@ -143,11 +171,11 @@ def _filled_lines(characters: Bytes) -> Integers:
     return np.flatnonzero(np.diff(ends, prepend=-1) > 1)
 
 
-def parse_rows(
-    path: Path, data: bytes, layout: Layout, columns: Sequence[int], quoted: bool
-) -> tuple[Any, Callable[[int], int]]:
-    """The chosen columns as an Arrow table of strings, and a way from a row to its line."""
-    keys = [str(column) for column in columns]
+def parse_at_once(data: bytes, layout: Layout, types: Types, quoted: bool) -> Parsed | None:
+    """For text that has only rows and empty lines; None for any other.
+
+    If a cell does not fit its type, every column is left as text.
+    """
     end = len(data)
     while end > layout.start and data[end - 1] == NEWLINE:
         end -= 1
@@ -155,24 +183,26 @@ def parse_rows(
     characters = np.frombuffer(body, np.uint8)[: end - layout.start]
     if layout.separator == BLANKS:
         body = _single_blanks(memoryview(body))
-    try:
-        table = _parse(body, layout, keys, quoted)
-    except pa.ArrowInvalid:
-        table = None
+    table = _parse(body, layout, types, quoted) or _parse(body, layout, as_text(types), quoted)
     last_line = data[max(layout.start, data.rfind(b"\n", 0, end) + 1) : end]
     # Arrow lets a quotation mark stay open at the end of the text.
-    if table and not _has_filler(table) and not (quoted and _ends_in_quotes(last_line, layout)):
-        if table.num_rows == 1 + count_line_ends(characters.data):
-            return table, lambda row: layout.first_line + row
-        if table.num_rows == len(filled := _filled_lines(characters)):
-            return table, lambda row: layout.first_line + int(filled[row])
-    table, numbers = _parse_line_by_line(path, bytes(body), layout, keys, quoted)
-    return table, lambda row: int(numbers[row])
+    if not table or _has_filler(table) or (quoted and _ends_in_quotes(last_line, layout)):
+        return None
+    between_rows = count_line_ends(characters.data)
+    line_ends = between_rows + len(data) - end
+    if table.num_rows == 1 + between_rows:
+        return Parsed(table, None, line_ends)
+    filled = _filled_lines(characters)
+    return Parsed(table, filled, line_ends) if table.num_rows == len(filled) else None
 
 
 def _has_filler(table: Any) -> bool:
     """Whether some row may be blank or a comment, though it has the right number of cells."""
-    first = table.column(0)
-    return all(column.null_count for column in table.columns) or any(
-        pc.any(pc.starts_with(first, mark)).as_py() for mark in "# "
-    )
+    columns = table.columns
+    if all(column.null_count for column in columns):
+        empty = reduce(pc.and_, map(pc.is_null, columns))
+        if pc.any(empty).as_py():
+            return True
+    offsets, characters = text_bytes(columns[0])
+    initials = characters.take(offsets[:-1], mode="clip") if len(characters) else characters
+    return bool(((initials == ord("#")) | (initials == ord(" "))).any())

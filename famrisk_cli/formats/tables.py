@@ -2,11 +2,10 @@
 
 import os
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,15 +17,18 @@ from famrisk_cli.data.arrays import Flags, Floats, Text, text, text_bytes, to_ar
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats import delimited
 from famrisk_cli.formats.delimited import MISSING_CELLS, MOST_COLUMNS, Layout, plain_name
-from famrisk_cli.formats.rows import count_line_ends, parse_rows
+from famrisk_cli.formats.pieces import MOST_ROWS, parse_pieces
+from famrisk_cli.formats.rows import Types, as_text
 from famrisk_cli.messages import some
 from famrisk_cli.options.declare import File
 from famrisk_cli.resources import require_memory
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
-# A cell of a semicolon-separated file whose comma cannot be marking thousands.
-DECIMAL_COMMA = re.compile(rb';"?-?(0,\d+|\d+,(\d{1,2}|\d{4,}))"?[;\n]')
+# A measurement or a short code: hardly an ID or a label, whose spelling would matter.
+SURELY_A_NUMBER = re.compile(r"-?(\d{1,2}|\d+\.\d+(?<!\.0)([eE][+-]?\d+)?|\d{1,3}\.0|\de-\d+)")
+SAMPLED_ROWS = 20
+MOST_TEXT = (1 << 31) - 1
 PARQUET_SUFFIXES = (".parquet", ".pq")
 PLAIN_NUMBERS = "Save the file with decimal points and no thousands separators."
 
@@ -35,7 +37,10 @@ Wanted = Callable[[str], bool]
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are found whatever their case and punctuation. Errors name the line and column."""
+    """Columns are found whatever their case and punctuation. Errors name the line and column.
+
+    A long text file may have columns parsed straight into numbers; `reread` gives their text.
+    """
 
     path: Path
     names: list[str]
@@ -43,6 +48,7 @@ class Table:
     line_of: Callable[[int], int] | None = None
     preamble: list[str] = field(default_factory=list)
     has_decimal_commas: bool = False
+    reread: Callable[[int], Any] | None = None
     _numbers: dict[str, Floats | None] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -79,11 +85,26 @@ class Table:
             )
         return name
 
-    def column(self, name: str) -> Any:
-        """The Arrow column as it was read: strings from a text file, any type from parquet."""
+    def _stored(self, name: str) -> tuple[int, Any]:
         index = self._index(self.require(name))
         assert index is not None
-        return self.cells[index]
+        cells = self.cells[index]
+        if isinstance(cells, pa.ChunkedArray) and cells.num_chunks > 1:
+            if cells.nbytes > MOST_TEXT:
+                raise InputError(
+                    f"{self.path}, column {name}, is larger than the limit of 2 GB. Split the file."
+                )
+            require_memory(cells.nbytes, f"Reading {self.path}")
+        # Joined once, which frees the pieces.
+        cells = self.cells[index] = whole(cells)
+        return index, cells
+
+    def column(self, name: str) -> Any:
+        """The Arrow column as it is written: strings from a text file, any type from parquet."""
+        index, cells = self._stored(name)
+        if self.reread and not pa.types.is_string(cells.type):
+            cells = self.cells[index] = whole(self.reread(index))
+        return cells
 
     def fail(self, name: str, rows: Flags | int, problem: str) -> NoReturn:
         """Stop at the first flagged cell of a column. `problem` follows the cell's value."""
@@ -102,7 +123,7 @@ class Table:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             self.fail(name, 0, "is neither text nor a number. Store the column as one of them.")
         characters = text_bytes(cells)[1]
-        if self.line_of and ((characters - np.uint8(33)) < 95).all():
+        if self.line_of and characters.min(initial=33) > 32 and characters.max(initial=0) < 128:
             return cells
         try:
             cells.validate(full=True)
@@ -158,7 +179,7 @@ class Table:
         if name in self._numbers:
             return self._numbers.pop(name)
         try:
-            values = to_numpy(pc.cast(self.column(name), pa.float64(), safe=False))
+            values = to_numpy(pc.cast(self._stored(name)[1], pa.float64(), safe=False))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError):
             return None
         if (infinite := np.isinf(values)).any():
@@ -203,7 +224,7 @@ def _chosen(names: Sequence[str], wanted: Wanted | None) -> list[int]:
     ] or [0]
 
 
-def _read_parquet(path: Path, wanted: Wanted | None) -> Table:
+def _read_parquet(path: Path, wanted: Wanted | None, most_rows: int) -> Table:
     import pyarrow.parquet
 
     try:
@@ -212,7 +233,9 @@ def _read_parquet(path: Path, wanted: Wanted | None) -> Table:
             chosen = _chosen(names, wanted)
             if len(names) > MOST_COLUMNS:
                 raise ValueError(f"it has more than the limit of {MOST_COLUMNS:,} columns.")
-            require_memory(4 * len(chosen) * file.metadata.num_rows, f"Reading {path}")
+            if file.metadata.num_rows > most_rows:
+                raise ValueError(f"it has more than the limit of {most_rows:,} rows.")
+            require_memory(16 * len(chosen) * file.metadata.num_rows, f"Reading {path}")
             columns = file.read([names[index] for index in chosen]).columns
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path} as parquet: {error} Check the file.") from None
@@ -221,36 +244,49 @@ def _read_parquet(path: Path, wanted: Wanted | None) -> Table:
     return Table(path, names, dict(zip(chosen, columns, strict=False)))
 
 
-def table_at(
-    path: Path,
-    data: bytes,
-    layout: Layout,
-    wanted: Wanted | None = None,
-    quoted: bool = True,
-    more: Iterable[bytes] = (),
+def _text_table(
+    path: Path, pieces: Iterator[bytes], layout: Layout, types: Types, quoted: bool, most_rows: int
 ) -> Table:
-    """The table in `data` and any `more` pieces of it. PLINK's files are not `quoted`."""
-    chosen = _chosen(layout.names, wanted)
-    parts: list[Any] = []
-    line_finders, commas = [], False
-    place, previous = layout, memoryview(b"")
-    for piece in chain([data], more):
-        if parts:
-            place = replace(place, start=0, first_line=place.first_line + count_line_ends(previous))
-        previous = memoryview(piece)[place.start :]
-        if not parts or delimited.first_rows(path, piece):
-            rows, line_in_piece = parse_rows(path, piece, place, chosen, quoted)
-            parts.append(rows)
-            line_finders.append(line_in_piece)
-            commas |= place.separator == ";" and bool(DECIMAL_COMMA.search(piece, place.start))
-    starts = list(accumulate(map(len, parts), initial=0))
+    def reread(*indices: int) -> list[Any]:
+        again = parse_pieces(
+            path, delimited.read_pieces(path), layout, as_text([min(types), *indices]), quoted
+        )
+        if again.first_rows[-1] != rows:
+            raise InputError(f"{path} changed while it was read. Run the command again.")
+        return [again.column(index) for index in indices]
 
-    def line_of(row: int) -> int:
-        part = bisect_right(starts, row) - 1
-        return line_finders[part](row - starts[part])
+    found = parse_pieces(path, pieces, layout, types, quoted, most_rows)
+    rows, cells = found.first_rows[-1], {index: found.column(index) for index in types}
+    if mixed := [index for index, column in cells.items() if column is None]:
+        cells |= dict(zip(mixed, reread(*mixed), strict=True))
+    line_of, commas = found.line_finder(), found.has_decimal_commas
+    return Table(
+        path, layout.names, cells, line_of, layout.preamble, commas, lambda i: reread(i)[0]
+    )
 
-    cells = dict(zip(chosen, pa.concat_tables(parts).columns, strict=True))
-    return Table(path, layout.names, cells, line_of, layout.preamble, commas)
+
+def table_at(
+    path: Path, data: bytes, layout: Layout, wanted: Wanted | None = None, quoted: bool = True
+) -> Table:
+    """The table in `data`. PLINK's files are not `quoted`."""
+    types = as_text(_chosen(layout.names, wanted))
+    return _text_table(path, iter([data]), layout, types, quoted, MOST_ROWS)
+
+
+def _number_columns(path: Path, data: bytes, layout: Layout) -> list[int]:
+    """The columns whose text, to judge by the first rows, nobody will ask for."""
+    is_long = len(data) > delimited.CHUNK // 2
+    # A pipe cannot be read again, and semicolons may come with decimal commas.
+    if not (is_long and path.is_file()) or layout.separator == ";":
+        return []
+    sample = delimited.first_rows(path, data, layout.start, SAMPLED_ROWS)
+    columns = zip(*(delimited.split(row, layout.separator) for row in sample), strict=False)
+    known = ([cell for cell in cells if cell not in MISSING_CELLS] for cells in columns)
+    return [
+        index
+        for index, (name, cells) in enumerate(zip(layout.names, known, strict=False))
+        if cells and not name.lower().endswith("id") and all(map(SURELY_A_NUMBER.fullmatch, cells))
+    ]
 
 
 def read_table(
@@ -259,16 +295,19 @@ def read_table(
     *,
     wanted: Wanted | None = None,
     name_headerless: Callable[[list[str]], Sequence[str] | None] | None = None,
+    most_rows: int = MOST_ROWS,
+    mostly_numbers: bool = False,
 ) -> Table:
     """Read TSV, CSV, space-aligned text or parquet, compressed or not.
 
     The header is the first line that names one of the `expected` columns. Without one,
     `name_headerless` may name the columns, given the first row. `wanted`, given a column's
-    `plain_name`, spares the time and the memory of reading it.
+    `plain_name`, spares the time and the memory of reading it. `mostly_numbers` does the same
+    for the text of columns of numbers, at the price of reading again any whose text is needed.
     """
     path = Path(os.fspath(file))
     if path.suffix.lower() in PARQUET_SUFFIXES:
-        return _read_parquet(path, wanted)
+        return _read_parquet(path, wanted, most_rows)
     pieces = delimited.read_pieces(path)
     data = next(pieces)
     layout = delimited.find_header(path, data, expected)
@@ -282,4 +321,8 @@ def read_table(
                 f"{some(row, 12)[:300]}. Add a header row, or rename the column."
             )
         layout.names[: len(names)] = names
-    return table_at(path, data, layout, wanted, more=pieces)
+    types = dict(as_text(_chosen(layout.names, wanted)))
+    if mostly_numbers:
+        numbers = set(_number_columns(path, data, layout)) - {min(types)}
+        types |= dict.fromkeys(numbers & types.keys(), pa.float64())
+    return _text_table(path, chain([data], pieces), layout, types, True, most_rows)

@@ -57,7 +57,7 @@ def _cohort(
 def _family_draws(samples: Samples, seed: int) -> Integers:
     """A random number per family, which depends on the seed and the IDs but not on their order."""
     if samples.fid is None or samples.fid.equals(samples.iid):
-        prints = fingerprints(samples.iid)
+        prints = samples.prints
     else:
         prints = fingerprints(samples.fid)
         alone = (prints == fingerprints(text([NO_FAMILY]))) | (prints == prints[0]).all()

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -163,8 +162,6 @@ def _with_outcome(
 def load_inputs(run: Run, options: EvaluateOptions) -> Inputs:
     if not listed(options.pred):
         raise UsageError("evaluate needs scores or risks. Give --pred FILE.")
-    files = [*listed(options.pred), *listed(options.pheno)]
-    parallel_map(run.people, {Path(file).resolve(): file for file in files}.values())
     predictions = list(dict.fromkeys(run.people(file) for file in listed(options.pred)))
     phenotyped, outcome = _one_outcome(run, options)
     others = (run.people(file) for file in (options.pheno, options.covar) if file is not None)
@@ -190,7 +187,9 @@ def load_inputs(run: Run, options: EvaluateOptions) -> Inputs:
     def read(column: Column) -> Predictor:
         values = column.people.table.numbers(column.name)
         is_risk = outcome.binary and _is_risk(options, column, values)
-        return Predictor(labels[column], aligned(values, rows[column.people]), is_risk)
+        if column.people is not predictions[0] or len(kept) < len(values):
+            values = aligned(values, rows[column.people])
+        return Predictor(labels[column], values, is_risk)
 
     return Inputs(
         samples,

@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 
 from famrisk_cli.errors import FamriskError, InputError
 from famrisk_cli.formats import delimited
+from famrisk_cli.formats.outputs import write_table
 from famrisk_cli.formats.people import read_covariates, read_id_list, read_outcome, read_people
 from famrisk_cli.formats.tables import read_table
 from famrisk_cli.messages import Listener, listening
-from famrisk_cli.resources import spending
+from famrisk_cli.resources import resident_memory, spending
 from famrisk_cli.workflows.run import Log
 
 CLEAN = "IID\theight\tcentre\n007\t1.7\tZürich\n1e5\t-0.25\tLeeds\nNA12878\tNA\tLeeds\n"
@@ -107,8 +108,9 @@ def test_compressed_and_parquet(tmp_path):
         ("x" * (delimited.LONGEST_LINE + 1), "limit of 4 MB"),
         (
             CLEAN + "x" * (3 * delimited.LONGEST_LINE) + "\t1\t1\n",
-            "line 5, is longer than the limit",
+            "limit of 4 MB, which starts 'xxx",
         ),
+        (CLEAN + "x" * delimited.LONGEST_LINE + "\t1\t1\n", "limit of 4 MB"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
@@ -137,6 +139,44 @@ def test_pieces_keep_rows_and_line_numbers(tmp_path, monkeypatch, ending, chunk)
     table = read_table(saved(tmp_path, ending.join(rows)), ["IID"])
     assert table.text("x").to_pylist() == [*map(str, range(40)), "bad"]
     assert [table.line_of(row) for row in range(41)] == [*range(3, 43), 113]
+
+
+LONG = {"age": "41", "code": "07", "height": "1.50", "late": "2"}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("last", ["3", "NA", "three", "inf"])
+def test_a_long_table_keeps_the_text_of_its_numbers(tmp_path, monkeypatch, threads, last):
+    monkeypatch.setattr(delimited, "CHUNK", 512)
+    rows = [["IID", *LONG], *([f"{row:02}", *LONG.values()] for row in range(200))]
+    rows[150:150] = [["# a comment"], [""] * 5]
+    rows[-1][-1] = last
+    with spending(threads):
+        table = read_people(saved(tmp_path, "\n".join(map(",".join, rows)))).table
+    assert (table.cells[3].type == pa.float64()) == (last != "three")
+    assert table.numbers("height").tolist() == [1.5] * 200
+    assert table.ids("IID")[7].as_py() == "07"
+    assert set(table.text("code").to_pylist()) == {"07"}
+    if last in ("three", "inf"):
+        with pytest.raises(InputError, match=f"line 203, column late: '{last}'"):
+            table.numbers("late")
+    else:
+        np.testing.assert_equal(table.numbers("late")[-2:], [2, 3 if last == "3" else np.nan])
+
+
+@pytest.mark.parametrize("name", ["people.tsv", "people.parquet"])
+def test_more_people_than_the_limit_are_refused(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("famrisk_cli.formats.people.MOST_PEOPLE", 2)
+    write_table(tmp_path / name, {"IID": ["a", "b", "c"]})
+    with pytest.raises(InputError, match="limit of 2 rows"):
+        read_people(tmp_path / name)
+
+
+def test_an_endless_line_is_refused_before_it_is_read(tmp_path):
+    # A gigabyte of text in 1 MB.
+    path = saved(tmp_path, gzip.compress(b"x" * (1 << 20)) * 1024, "table.gz")
+    with spending(1, f"{(resident_memory() >> 20) + 64}M"), pytest.raises(InputError, match="4 MB"):
+        read_people(path)
 
 
 def test_a_table_too_large_for_the_memory_limit_is_refused(tmp_path):
