@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from famrisk_cli.genotypes.dosages import DosageBlock
-from famrisk_cli.genotypes.gram import centred_gram
+from famrisk_cli.genotypes.gram import centred_coding, centred_gram
 from famrisk_cli.genotypes.packed import PackedBlock
+from famrisk_cli.resources import spending
 
 
 @given(st.integers(1, 700), st.integers(1, 40), st.sampled_from([0, 0.002, 0.3, 1]))
@@ -19,3 +20,13 @@ def test_gram_is_that_of_the_dense_matrix(people, variants, missing):
     dense = np.nan_to_num(copies - mean[:, None])
     for block in (PackedBlock.of(rows.astype(np.uint8), people), DosageBlock(copies)):
         np.testing.assert_allclose(centred_gram(block, mean), dense @ dense.T, atol=1e-9)
+
+
+def test_threads_and_tiles_of_people_change_no_bit():
+    rng = np.random.default_rng(1)
+    block = PackedBlock.of(rng.integers(256, size=(9, 7500), dtype=np.uint8), 29_999)
+    mean = rng.uniform(0, 2, 9)
+    dense, alone = block.dense(centred_coding(mean)), centred_gram(block, mean)
+    np.testing.assert_allclose(alone, dense @ dense.T, atol=1e-6)
+    with spending(threads=3):
+        np.testing.assert_array_equal(centred_gram(block, mean), alone)
