@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from famrisk_cli.data.variants import chromosome_name
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.variants import Variants, chromosome_name
 from famrisk_cli.methods.training import TrainedScore, Training, Trait
 from famrisk_cli.report.page import Page
 from famrisk_cli.report.style import BLUE, GUIDE, SKY
@@ -34,12 +35,9 @@ def summary_table(entries: Sequence[Mapping[str, Any]]) -> tuple[list[str], list
     ]
 
 
-def _draw_weights(
-    page: Page, suffix: str, training: Training, trait: Trait, score: TrainedScore
-) -> None:
-    variants = training.matrix.variants
+def draw_weights(page: Page, suffix: str, variants: Variants, per_sd: Floats) -> None:
     order = np.lexsort((variants.pos, variants.chrom))
-    per_sd = (score.weights * trait.moments.sd)[order]
+    per_sd = per_sd[order]
     codes, firsts, sizes = np.unique(variants.chrom[order], return_index=True, return_counts=True)
     starts = np.union1d(firsts[:BARS], np.arange(0, len(order), -(-len(order) // BARS)))
     low, high = (extreme.reduceat(per_sd, starts) for extreme in (np.minimum, np.maximum))
@@ -77,5 +75,5 @@ def write_report(
             page.warning(NULL_MODEL.capitalize())
         draw(page, suffix, trait, score)
         if not score.is_null:
-            _draw_weights(page, suffix, training, trait, score)
+            draw_weights(page, suffix, training.matrix.variants, score.weights * trait.moments.sd)
     page.write()

@@ -56,7 +56,7 @@ def _chosen_traits(options: PredictOptions, traits: Sequence[Entry]) -> list[Ent
     return [by_name[name] for name in names]
 
 
-def _weights_path(options: PredictOptions, entry: Entry) -> Path:
+def weights_path(options: PredictOptions, entry: Entry) -> Path:
     path = Path((listed(options.weights) or [sibling(options.model, entry["suffix"])])[0])
     try:
         matches = file_digest(path) == entry["sha256"]
@@ -80,7 +80,7 @@ def _frozen(score: Scored) -> Scored:
     return replace(score, account=replace(score.account, plan=replace(plan, reference=reference)))
 
 
-def _sums(scorer: Scorer, path: Path, columns: Sequence[str]) -> list[Floats]:
+def frozen_sums(scorer: Scorer, path: Path, columns: Sequence[str]) -> list[Floats]:
     matched = scorer.match(read_weights(path, weight_columns=columns))
     scores = scorer.sum([_frozen(score) for score in matched])
     for score in scores:
@@ -90,7 +90,7 @@ def _sums(scorer: Scorer, path: Path, columns: Sequence[str]) -> list[Floats]:
     return [score.sums for score in scores if score.sums is not None]
 
 
-def _covariates(
+def model_covariates(
     options: PredictOptions, run: Run, samples: Samples, columns: Sequence[Covariate]
 ) -> Floats:
     if not columns:
@@ -123,11 +123,11 @@ def predict_score(options: PredictOptions, run: Run, document: Entry) -> None:
         count = sum(len(covariate.terms) for covariate in terms)
         models = [Calibration.from_document(trait["calibration"], count) for trait in traits]
         names = [str(trait["column"]) for trait in traits]
-        path = _weights_path(options, document["weights"])
+        path = weights_path(options, document["weights"])
     scorer = Scorer(open_genotypes(options), impute_absent=True)
     samples, columns = scorer.matrix.samples, {}
-    covariates = _covariates(options, run, samples, terms)
-    for trait, model, sums in zip(traits, models, _sums(scorer, path, names), strict=True):
+    covariates = model_covariates(options, run, samples, terms)
+    for trait, model, sums in zip(traits, models, frozen_sums(scorer, path, names), strict=True):
         ending = f"_{trait['name']}" if len(traits) > 1 else ""
         estimate, percentile = model.predict(sums, covariates)
         columns[("risk" if model.binary else "prediction") + ending] = estimate

@@ -44,7 +44,7 @@ def _on_usable_chromosomes(options: TrainOptions, matrix: GenotypeMatrix) -> Gen
     return matrix.select_variants(~dropped)
 
 
-def _require_enough(outcome: Outcome, covariates: Covariates) -> None:
+def require_enough(outcome: Outcome, covariates: Covariates) -> None:
     known = ~np.isnan(outcome.values)
     values = outcome.values[known]
     found, enough = f"{len(values):,} people", len(values) >= FEWEST_PEOPLE + len(covariates.terms)
@@ -53,7 +53,7 @@ def _require_enough(outcome: Outcome, covariates: Covariates) -> None:
         enough &= min(values.sum(), len(values) - values.sum()) >= FEWEST_CASES
     if not enough:
         raise InputError(
-            f"{outcome.name} has {found} with genotypes, an outcome and every covariate. Training "
+            f"{outcome.name} has {found} with an outcome and every covariate. Training "
             f"needs {FEWEST_PEOPLE} more people than covariates and, for a disease, {FEWEST_CASES} "
             "cases and as many controls. Check --pheno, --covar, --keep and --mind."
         )
@@ -67,12 +67,12 @@ def _require_enough(outcome: Outcome, covariates: Covariates) -> None:
     note(f"{outcome.name}: training on {found}.")
 
 
-def _eligible(outcomes: Sequence[Outcome], covariates: Covariates) -> Flags:
+def eligible_people(outcomes: Sequence[Outcome], covariates: Covariates) -> Flags:
     has_outcome = np.any([~np.isnan(outcome.values) for outcome in outcomes], axis=0)
     eligible = has_outcome & ~np.isnan(covariates.values).any(axis=1)
     if not eligible.all():
         note(
-            f"Of {len(eligible):,} genotyped people, {(~has_outcome).sum():,} have no outcome and "
+            f"Of {len(eligible):,} people, {(~has_outcome).sum():,} have no outcome and "
             f"{(has_outcome & ~eligible).sum():,} more lack a covariate: they are left out."
         )
     return eligible
@@ -146,7 +146,7 @@ def load_training(options: TrainOptions, run: Run, call_rate: float = 0.9) -> Tr
     rows = matrix.samples.join(listed)
     outcomes = [outcome.take(rows) for outcome in outcomes]
     covariates = load_covariates(run, options, matrix.samples, outcomes)
-    chosen = _eligible(outcomes, covariates)
+    chosen = eligible_people(outcomes, covariates)
     mind = missing if options.mind is None else options.mind
     if chosen.any():
         chosen[chosen] = passing_people(matrix.select_people(chosen), mind)
@@ -154,7 +154,7 @@ def load_training(options: TrainOptions, run: Run, call_rate: float = 0.9) -> Tr
     matrix, covariates = matrix.select_people(people), covariates.take(people)
     outcomes = [outcome.take(people) for outcome in outcomes]
     for outcome in outcomes:
-        _require_enough(outcome, covariates)
+        require_enough(outcome, covariates)
     targets, families = _targets(options, run, matrix, outcomes)
     traits = _traits(options, matrix, outcomes, targets, missing)
     kept = np.any([trait.usable for trait in traits], axis=0)

@@ -60,7 +60,7 @@ def training_frequency(traits: Sequence[Trait]) -> Floats:
     return frequencies[fullest, np.arange(len(fullest))]
 
 
-def _stacked(tables: Mapping[str, Table]) -> dict[str, np.ndarray]:
+def stacked(tables: Mapping[str, Table]) -> dict[str, np.ndarray]:
     """The traits' tables, one under another. A column that a trait lacks is NaN there."""
     sizes = {trait: len(next(iter(table.values()), ())) for trait, table in tables.items()}
     names = dict.fromkeys(name for table in tables.values() for name in table)
@@ -124,14 +124,11 @@ def write_scores(
         "traits": entries,
     }
     run.write_document("model", MODEL_KIND, model)
-    run.write_table("tuning", _stacked({name: score.tuning for name, score in named.items()}))
+    run.write_table("tuning", stacked({name: score.tuning for name, score in named.items()}))
     for what in dict.fromkeys(what for score in scores for what in score.tables):
         tables = {name: score.tables[what] for name, score in named.items() if what in score.tables}
-        run.write_table(what, _stacked(tables))
+        run.write_table(what, stacked(tables))
     write_training_ids(run, training.matrix.samples)
     _announce(run, entries)
     if options.plots:
         write_report(run.outputs.path, options.method, training, scores, entries, draw)
-
-
-_frequency = training_frequency
