@@ -17,6 +17,7 @@ from famrisk_cli.data.arrays import Flags, Floats, Text, text, text_bytes, to_ar
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats import delimited
 from famrisk_cli.formats.delimited import MISSING_CELLS, MOST_COLUMNS, Layout, plain_name
+from famrisk_cli.formats.formulas import restored
 from famrisk_cli.formats.pieces import MOST_ROWS, parse_pieces
 from famrisk_cli.formats.rows import Types, as_text
 from famrisk_cli.messages import some
@@ -124,7 +125,7 @@ class Table:
             self.fail(name, 0, "is neither text nor a number. Store the column as one of them.")
         characters = text_bytes(cells)[1]
         if self.line_of and characters.min(initial=33) > 32 and characters.max(initial=0) < 128:
-            return cells
+            return restored(cells)
         try:
             cells.validate(full=True)
         except pa.ArrowInvalid:
@@ -135,7 +136,8 @@ class Table:
         cells = pc.utf8_normalize(cells, "NFC") if (characters > 127).any() else cells
         cells = pc.utf8_trim_whitespace(pc.utf8_trim(cells, PADDING))
         is_missing = pc.is_in(cells, value_set=text(MISSING_CELLS))
-        return pc.if_else(is_missing, pa.nulls(1, pa.string())[0], cells)
+        cells = pc.if_else(is_missing, pa.nulls(1, pa.string())[0], cells)
+        return restored(cells) if self.line_of else cells
 
     def ids(self, name: str) -> Text:
         """As `text`, but 12 for 12.0 if every cell is so: pandas writes IDs with gaps that way."""
@@ -325,4 +327,5 @@ def read_table(
     if mostly_numbers:
         numbers = set(_number_columns(path, data, layout)) - {min(types)}
         types |= dict.fromkeys(numbers & types.keys(), pa.float64())
+    layout.names[:] = restored(text(layout.names)).to_pylist()
     return _text_table(path, chain([data], pieces), layout, types, True, most_rows)

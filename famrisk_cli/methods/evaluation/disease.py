@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -15,6 +15,7 @@ from famrisk_cli.methods.evaluation.measures import (
     Measures,
     Moments,
 )
+from famrisk_cli.methods.evaluation.quadrature import Quadrature
 from famrisk_cli.methods.evaluation.ranking import Ranked, Slices, bounded, log_odds
 from famrisk_cli.methods.evaluation.single_regression import (
     Link,
@@ -36,15 +37,18 @@ class Scaled:
 
     ranked: Ranked
     transform: Transform
-    values: list[Floats]
+    points: list[Quadrature]
     cases: Moments
     controls: Moments
 
     @staticmethod
-    def of(ranked: Ranked, transform: Transform = np.asarray) -> "Scaled":
-        values = [transform(part.values) for part in ranked.parts]
-        moments = map(Moments.of, values, (part.blocks for part in ranked.parts))
-        return Scaled(ranked, transform, values, *moments)
+    def of(ranked: Ranked, is_risk: bool, of_risks: Transform = np.asarray) -> "Scaled":
+        """A score stays as it is. Means and variances on the scale given are exact."""
+        transform = of_risks if is_risk else np.asarray
+        given = (part.as_risks if is_risk else part.as_scores for part in ranked.parts)
+        points = [replace(each, values=transform(each.values)) for each in given]
+        moments = (Moments.of(each.values, each.blocks, each.counts) for each in points)
+        return Scaled(ranked, transform, points, *moments)
 
     @property
     def ascending(self) -> list[Floats]:
@@ -72,11 +76,13 @@ class Scaled:
             return np.full((2, len(self.ranked.people)), np.nan)
         centre, unit = self.population.mean[0], self.population.sd[0]
         rough, exact = [], []
-        for part, values, weight in zip(self.ranked.parts, self.values, weights, strict=True):
+        for part, points, weight in zip(self.ranked.parts, self.points, weights, strict=True):
             means, counts = summarise(part.ascending)
             x = (self.transform(means) - centre) / unit
             rough.append(Points(x, Blocks(np.array([len(x)])), weight[:1], counts))
-            exact.append(Points((values - centre) / unit, part.blocks, weight))
+            exact.append(
+                Points((points.values - centre) / unit, points.blocks, weight, points.counts)
+            )
         start = regress(link, rough[0], rough[1], np.zeros(2))[:, 0]
         intercept, slope = regress(link, exact[0], exact[1], start)
         return np.array([intercept - slope * centre / unit, slope / unit])
@@ -84,7 +90,7 @@ class Scaled:
 
 def on_linear_scale(ranked: Ranked, is_risk: bool) -> Scaled:
     """A score as it is, and a risk as log-odds."""
-    return Scaled.of(ranked, log_odds if is_risk else np.asarray)
+    return Scaled.of(ranked, is_risk, log_odds)
 
 
 def _variance_explained(given: Scaled, prevalence: float | None) -> Measures:
@@ -100,7 +106,7 @@ def _variance_explained(given: Scaled, prevalence: float | None) -> Measures:
 
 
 def _probit_r2(given: Scaled, is_risk: bool) -> Measure:
-    scaled = Scaled.of(given.ranked, lambda risks: ndtri(bounded(risks))) if is_risk else given
+    scaled = Scaled.of(given.ranked, is_risk, lambda risks: ndtri(bounded(risks)))
     slope = scaled.regress(probit, given.ranked.weights)[1]
     spread = slope * scaled.population.sd
     correlation = spread / np.hypot(1, spread)
@@ -109,7 +115,7 @@ def _probit_r2(given: Scaled, is_risk: bool) -> Measure:
 
 def accuracy(ranked: Ranked, is_risk: bool, prevalence: float | None) -> Measures:
     """The figures that predictors are compared on, and calibration on the scale of risk."""
-    given = Scaled.of(ranked)
+    given = Scaled.of(ranked, is_risk)
     auc = auc_replicates(*ranked.parts)
     found = {
         "auc": Measure(auc, auc - 0.5),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
-from famrisk_cli.stats.jackknife import Blocks, p_value, standard_error
+from famrisk_cli.stats.jackknife import Blocks, leave_out, p_value, standard_error
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,11 @@ class Measure:
 Measures = dict[str, Measure]
 
 
+def _centre(values: Floats) -> float:
+    """One of the values, which keeps precision and gives a constant no variance at all."""
+    return float(values[len(values) // 2])
+
+
 @dataclass(frozen=True, eq=False)
 class Moments:
     """The replicates of a mean and a variance."""
@@ -54,12 +59,16 @@ class Moments:
     variance: Floats
 
     @staticmethod
-    def of(values: Floats, blocks: Blocks) -> "Moments":
-        # About one of the values, which keeps precision and gives a constant no variance at all.
-        centre = values[len(values) // 2]
+    def of(values: Floats, blocks: Blocks, counts: Floats | None = None) -> "Moments":
+        centre = _centre(values)
         centred = values - centre
-        shift = blocks.sums(centred) / blocks.people
-        square = blocks.products(centred, centred) / blocks.people
+        counted = centred if counts is None else centred * counts
+        people = blocks.people if counts is None else blocks.sums(counts)
+        shift, square = blocks.sums(counted) / people, blocks.products(counted, centred) / people
+        return Moments.about(centre, shift, square)
+
+    @staticmethod
+    def about(centre: float, shift: Floats, square: Floats) -> "Moments":
         variance = square - shift**2
         return Moments(centre + shift, np.where(variance > 1e-12 * square[0], variance, 0))
 
@@ -84,9 +93,17 @@ class Association:
 
     @staticmethod
     def of(predictor: Floats, outcome: Floats, blocks: Blocks) -> "Association":
-        x, y = Moments.of(predictor, blocks), Moments.of(outcome, blocks)
-        products = blocks.products(predictor - x.mean[0], outcome - y.mean[0]) / blocks.people
-        return Association(x, y, products - (x.mean - x.mean[0]) * (y.mean - y.mean[0]))
+        centres = _centre(predictor), _centre(outcome)
+
+        def block_sums(span: slice) -> list[float]:
+            # A block at a time stays in the cache.
+            x, y = predictor[span] - centres[0], outcome[span] - centres[1]
+            return [x.sum(), y.sum(), x @ x, y @ y, x @ y]
+
+        sums = np.array(list(map(block_sums, blocks.spans))).T
+        x, y, xx, yy, xy = leave_out(sums) / blocks.people
+        moments = Moments.about(centres[0], x, xx), Moments.about(centres[1], y, yy)
+        return Association(*moments, xy - x * y)
 
     @property
     def correlation(self) -> Floats:

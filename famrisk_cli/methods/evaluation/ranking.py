@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.methods.evaluation.quadrature import Quadrature
 from famrisk_cli.stats.jackknife import Blocks, Side, Sorted, leave_out
 
 SMALLEST_RISK = 1e-9
@@ -66,8 +67,20 @@ class Part(Sorted):
     outcome: Floats | float
 
     @cached_property
+    def as_risks(self) -> Quadrature:
+        return Quadrature.of(self, None)
+
+    @cached_property
+    def as_scores(self) -> Quadrature:
+        # Between the quartiles, which an outlier cannot stretch.
+        low, high = self.ascending[[len(self.values) // 4, 3 * len(self.values) // 4]]
+        return Quadrature.of(self, (high - low) / 1.35)
+
+    @cached_property
     def _running_values(self) -> Floats:
-        return np.append(0, self.values.cumsum())
+        running = np.zeros(len(self.values) + 1)
+        self.values.cumsum(out=running[1:])
+        return running
 
     def sums_from(self, thresholds: Floats, side: Side) -> Floats:
         """The fields of `Slices`, unweighted, for those from each threshold up."""

@@ -1,7 +1,7 @@
 """Logistic and probit regression of status on one predictor, with jackknife replicates.
 
 Newton's method first runs on a few thousand means of neighbours in the sorted predictor, so that
-one pass over everyone finishes it. That pass also yields each block's gradient and curvature, and
+one pass over the blocks finishes it. That pass also yields each block's gradient and curvature, and
 one Newton step without a block is that block's replicate.
 """
 
@@ -35,18 +35,17 @@ def probit(linear: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """The cases or the controls. `weight` has replicates; `counts` is for points that are means."""
+    """The cases or the controls. `weight` has replicates; a point stands for `counts` people."""
 
     x: Floats
     blocks: Blocks
     weight: Floats
-    counts: Integers | None = None
+    counts: Floats | Integers
 
     def derivatives(self, link: Link, sign: int, intercept: float, slope: float) -> Floats:
         """The replicates of the gradient's two terms and the curvature's three."""
         pull, curve = link(sign * slope * self.x + sign * intercept)
-        if self.counts is not None:
-            pull, curve = pull * self.counts, curve * self.counts
+        pull, curve = pull * self.counts, curve * self.counts
         sums, products, bent = self.blocks.sums, self.blocks.products, curve * self.x
         gradient = [sign * sums(pull), sign * products(pull, self.x)]
         return self.weight * np.array([*gradient, sums(curve), sums(bent), products(bent, self.x)])

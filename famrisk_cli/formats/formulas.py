@@ -1,0 +1,31 @@
+"""Text that a spreadsheet would run as a formula: written behind an apostrophe, and read back."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from famrisk_cli.data.arrays import Text, text_bytes
+
+# A sign needs a call, a link or a reference to do harm: -12 and - are an ID and an allele.
+FORMULA = r"('*(?:[=@]|[+-](?s:.*)[(|!]))"
+
+
+def _any_starts_with(cells: Text, marks: bytes) -> bool:
+    offsets, characters = text_bytes(cells)
+    if not len(characters):
+        return False
+    initials = np.zeros(256, bool)
+    initials[list(marks)] = True
+    return bool(initials.take(characters.take(offsets[:-1], mode="clip")).any())
+
+
+def disarmed(cells: Text) -> Text:
+    if not _any_starts_with(cells, b"'=@+-"):
+        return cells
+    return pc.replace_substring_regex(cells, f"^{FORMULA}", r"'\1")
+
+
+def restored(cells: Text) -> Text:
+    """The inverse of `disarmed`."""
+    if not _any_starts_with(cells, b"'"):
+        return cells
+    return pc.replace_substring_regex(cells, f"^'{FORMULA}", r"\1")
