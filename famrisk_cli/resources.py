@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import resource
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -19,6 +21,8 @@ Outcome = TypeVar("Outcome")
 MEGABYTE = 1 << 20
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+# Of Slurm, Grid Engine, LSF and PBS. The first that is set counts.
+CPU_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS")
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,9 @@ def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
                 yield [int(word) for name in names for word in (folder / name).read_text().split()]
 
 
-def _slurm(variable: str) -> list[int]:
+def _granted(variable: str) -> list[int]:
     value = os.environ.get(variable, "")
-    return [int(value)] if value.isdigit() and int(value) else []
+    return [int(value)] if value.isdecimal() and int(value) else []
 
 
 def allocated_threads() -> int:
@@ -70,17 +74,17 @@ def allocated_threads() -> int:
         *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
     ]
     shares = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
-    slurm = _slurm("SLURM_CPUS_PER_TASK") or _slurm("SLURM_CPUS_ON_NODE")
-    return min([visible or 1, *shares, *slurm])
+    granted = [count for name in CPU_VARIABLES for count in _granted(name)]
+    return min([visible or 1, *shares, *granted[:1]])
 
 
 def allocated_memory() -> int:
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for name in ("memory.max", "memory.limit_in_bytes"):
         limits += [limit for (limit,) in _cgroup_limits("memory", name)]
-    cpus = _slurm("SLURM_CPUS_ON_NODE") or [allocated_threads()]
-    limits += [size * MEGABYTE for size in _slurm("SLURM_MEM_PER_NODE")]
-    limits += [size * MEGABYTE * cpus[0] for size in _slurm("SLURM_MEM_PER_CPU")]
+    cpus = _granted("SLURM_CPUS_ON_NODE") or [allocated_threads()]
+    limits += [size * MEGABYTE for size in _granted("SLURM_MEM_PER_NODE")]
+    limits += [size * MEGABYTE * cpus[0] for size in _granted("SLURM_MEM_PER_CPU")]
     return min(limits)
 
 
@@ -109,6 +113,15 @@ def resident_memory() -> int:
     status = Path("/proc/self/statm")
     pages = int(status.read_text().split()[1]) if status.exists() else 0
     return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def peak_memory() -> int:
+    """The most bytes that the process has held. On Linux, getrusage would count its parent's."""
+    status = Path("/proc/self/status")
+    if found := status.exists() and re.search(rb"VmHWM:\s*(\d+)", status.read_bytes()):
+        return 1024 * int(found[1])
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def spare_memory() -> int:

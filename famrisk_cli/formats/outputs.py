@@ -5,8 +5,9 @@ import fcntl
 import filecmp
 import os
 import shutil
-import signal
+import uuid
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -104,12 +105,13 @@ class Outputs:
         self.prefix = prefix
         self.workspace = prefix.with_name(f".{prefix.name}.famrisk")
         self.published: dict[str, Path] = {}
-        self._staging = self.workspace / "outputs"
-        self._staged: dict[str, Path] = {}
+        # A folder of its own keeps a run's files apart even where the file system has no locks.
+        self._staging = self.workspace / f"outputs-{uuid.uuid4().hex}"
+        self.staged: dict[str, Path] = {}
 
     def path(self, suffix: str) -> Path:
         """Where to write what will become `PREFIX.suffix`."""
-        return self._staged.setdefault(suffix, self._staging / self.final_path(suffix).name)
+        return self.staged.setdefault(suffix, self._staging / self.final_path(suffix).name)
 
     def final_path(self, suffix: str) -> Path:
         return self.prefix.with_name(f"{self.prefix.name}.{suffix}")
@@ -141,29 +143,42 @@ class Outputs:
         """Keep other runs off this prefix, and clear away whatever is not published."""
         with self._lock():
             try:
-                shutil.rmtree(self._staging, ignore_errors=True)
+                for abandoned in self.workspace.glob("outputs-*"):
+                    shutil.rmtree(abandoned, ignore_errors=True)
                 self._staging.mkdir()
                 yield
             finally:
                 shutil.rmtree(self._staging, ignore_errors=True)
-                (self.workspace / "lock").unlink()
+                (self.workspace / "lock").unlink(missing_ok=True)
                 # Still there if it holds a checkpoint.
                 with suppress(OSError):
                     self.workspace.rmdir()
 
+    def _replace(self, final: Mapping[str, Path]) -> None:
+        """Old files go first, so not even SIGKILL leaves two runs' files side by side.
+
+        The last file staged, the log, is the first to go and the last to come.
+        """
+        for path in reversed(list(final.values())):
+            path.unlink(missing_ok=True)
+        for suffix, path in final.items():
+            self.staged[suffix].replace(path)
+
     def publish(self, inputs: Collection[Path]) -> None:
-        final = {suffix: self.final_path(suffix) for suffix in self._staged}
+        final = {suffix: self.final_path(suffix) for suffix in self.staged}
         protected = {path.resolve() for path in inputs}
         for suffix, path in final.items():
-            replaces_input = path.resolve() in protected and path.is_file()
-            if path.is_dir() or (replaces_input and not filecmp.cmp(path, self._staged[suffix])):
+            # This raises, before anything is removed, if a staged file has gone.
+            self.staged[suffix].stat()
+            is_input = path.resolve() in protected and path.is_file()
+            if path.is_dir() or (is_input and not filecmp.cmp(path, self.staged[suffix], False)):
                 raise UsageError(
                     f"The output {path} would replace an input or a folder. Change --out."
                 )
-        held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT})
-        try:
-            for suffix, path in final.items():
-                self._staged[suffix].replace(path)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, held)
+        # Signals interrupt only the main thread, which waits for this one before it unwinds.
+        changed = {
+            suffix: path for suffix, path in final.items() if path.resolve() not in protected
+        }
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(self._replace, changed).result()
         self.published = final

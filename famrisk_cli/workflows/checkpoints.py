@@ -1,7 +1,6 @@
 """Checkpoints on disk, beside the outputs."""
 
 import hashlib
-import json
 import os
 import shutil
 import threading
@@ -30,7 +29,7 @@ class SavedCheckpoint(Checkpoint):
 
     def __init__(self, folder: Path, identity: Identity, shard: str | None) -> None:
         self._folder = folder
-        self._own = folder / _digest(json.dumps([vars(identity), shard]))
+        self._own = folder / _digest(f"{identity.key} {shard}")
         self._interval = float(os.environ.get("FAMRISK_CHECKPOINT_SECONDS", SECONDS_BETWEEN_SAVES))
         self._due = time.monotonic() + self._interval
         self._writing = threading.Lock()
@@ -52,7 +51,7 @@ class SavedCheckpoint(Checkpoint):
         with self._writing:
             started = time.monotonic()
             if not self._own.is_dir():
-                self.discard()
+                shutil.rmtree(self._folder, ignore_errors=True)
                 self._own.mkdir(parents=True)
             write_arrays(self._path(name), state)
             spacing = (time.monotonic() - started) / MOST_TIME_SAVING
@@ -69,6 +68,3 @@ class SavedCheckpoint(Checkpoint):
             if time.monotonic() >= min(self._due, started + self._interval / 10):
                 self._write(name, state)
         return state
-
-    def discard(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,42 +1,77 @@
 """What makes two runs the same job, so that one may resume the other or share its work."""
 
+import hashlib
 import json
 import os
+import uuid
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from famrisk_cli.options.common import RunOptions
-from famrisk_cli.options.declare import declared, expand_range, listed
+from famrisk_cli.options.declare import Declared, declared, expand_range, listed
 from famrisk_cli.version import __version__
 
-FILESET_ENDINGS = ("", ".bed", ".bim", ".fam", ".pgen", ".pvar", ".pvar.zst", ".psam")
+FILESET_ENDINGS = (".bed", ".bim", ".fam", ".pgen", ".pvar", ".pvar.zst", ".psam")
 # These say where and how a job runs, not what it computes.
 INCIDENTAL = ("out", "threads", "memory", "quiet", "shard", "slurm", "sbatch")
+PRESENTATION = ("format", "plots")
+LARGEST_READ_WHOLE = 64 << 20
+SAMPLES, SAMPLE_BYTES = 64, 1 << 16
+
+
+def input_fields(options_class: type) -> list[Declared]:
+    return [field for field in declared(options_class) if field.is_file and field.name != "out"]
+
+
+def _candidates(field: Declared, name: str) -> list[str]:
+    if field.option.metavar == "PREFIX":
+        prefixes = (name, name.removesuffix(".bed").removesuffix(".pgen"))
+        return [prefix + end for prefix in dict.fromkeys(prefixes) for end in FILESET_ENDINGS]
+    if os.path.isdir(name) and os.access(name, os.R_OK):
+        return [os.path.join(name, each) for each in sorted(os.listdir(name)) if each[0] != "."]
+    return [name]
+
+
+def _files_of(field: Declared, options: RunOptions) -> list[Path]:
+    patterns = listed(getattr(options, field.name))
+    names = [name for pattern in patterns for name in expand_range(os.fspath(pattern))]
+    paths = [path for name in names for path in _candidates(field, name)]
+    return [Path(path) for path in paths if os.path.exists(path) and not os.path.isdir(path)]
 
 
 def input_files(options: RunOptions) -> list[Path]:
     """The files that the options name, directly or by a prefix, a range or a folder."""
-    fields = [field for field in declared(type(options)) if field.is_file and field.name != "out"]
-    files = []
-    for field in fields:
-        endings = FILESET_ENDINGS if field.option.metavar == "PREFIX" else ("",)
-        for pattern in listed(getattr(options, field.name)):
-            for name in expand_range(os.fspath(pattern)):
-                is_folder = os.path.isdir(name) and len(endings) == 1
-                inside = sorted(Path(name).iterdir()) if is_folder else []
-                files += [*inside, *(Path(name + ending) for ending in endings)]
-    return [file for file in files if os.path.isfile(file)]
+    return [path for field in input_fields(type(options)) for path in _files_of(field, options)]
+
+
+def _fingerprint(path: Path) -> str:
+    """A hash of the contents; for a large file, of its size, its date and some samples."""
+    # A pipe can be read only once, so it matches nothing.
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return uuid.uuid4().hex
+    with path.open("rb") as file:
+        stat = os.fstat(file.fileno())
+        if stat.st_size <= LARGEST_READ_WHOLE:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.sha256(f"{stat.st_size} {stat.st_mtime_ns}".encode())
+        for offset in range(0, stat.st_size, stat.st_size // SAMPLES):
+            digest.update(os.pread(file.fileno(), SAMPLE_BYTES, offset))
+        return digest.hexdigest()
 
 
 @dataclass(frozen=True)
 class Identity:
-    """`inputs` holds each file's size and time of change; `folder` is where the job ran."""
+    """`inputs` holds each file option's paths and fingerprints; `folder` is where the job ran.
+
+    Paths play no part in a comparison, since workflow engines give each task its own folder.
+    """
 
     command: str
     version: str
     options: dict[str, Any]
-    inputs: dict[str, list[int]]
+    inputs: dict[str, list[list[str]]]
     folder: str
 
     @staticmethod
@@ -45,20 +80,39 @@ class Identity:
         for field in declared(type(options)):
             if field.repeatable and field.name in chosen:
                 chosen[field.name] = listed(chosen[field.name]) or None
-        stats = {os.path.abspath(path): path.stat() for path in input_files(options)}
-        inputs = {path: [stat.st_size, stat.st_mtime_ns] for path, stat in stats.items()}
-        plain = json.loads(json.dumps(chosen, default=str))
-        return Identity(command, __version__, plain, inputs, os.getcwd())
+        inputs = {
+            field.name: [[str(path), _fingerprint(path)] for path in _files_of(field, options)]
+            for field in input_fields(type(options))
+        }
+        # NumPy's scalars become numbers, and paths text.
+        encoded = json.dumps(chosen, default=lambda value: getattr(value, "item", value.__str__)())
+        return Identity(command, __version__, json.loads(encoded), inputs, os.getcwd())
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        names = self.options.keys() - self.inputs.keys() - set(PRESENTATION)
+        return {name: self.options[name] for name in sorted(names)}
+
+    @property
+    def key(self) -> str:
+        """Text that two runs of one job share."""
+        contents = {name: [each for _, each in files] for name, files in self.inputs.items()}
+        return json.dumps([self.command, self.version, self._settings, contents])
 
     def difference(self, other: "Identity") -> str | None:
         if (self.command, self.version) != (other.command, other.version):
             return f"the command: {self.command} {self.version} and {other.command} {other.version}"
-        for name, value in self.options.items():
+        for name, value in self._settings.items():
             if other.options.get(name) != value:
                 return f"--{name.replace('_', '-')}: {value} and {other.options.get(name)}"
-        return self.changed_input(other)
+        changed = self.changed_input(other)
+        return changed and f"the input {changed}"
 
     def changed_input(self, other: "Identity") -> str | None:
-        paths = self.inputs | other.inputs
-        changed = (path for path in paths if self.inputs.get(path) != other.inputs.get(path))
-        return next((f"the size or date of {path}" for path in changed), None)
+        """The first file that differs, or that only one of the two has."""
+        for name, files in self.inputs.items():
+            theirs = other.inputs.get(name, [])
+            for own, rival in zip_longest(files, theirs, fillvalue=("", "")):
+                if own[1] != rival[1]:
+                    return own[0] or rival[0]
+        return None

@@ -1,21 +1,23 @@
 """`famrisk merge`: the sharded command again, with its heavy step taken from the parts."""
 
 import os
+import shlex
 from importlib import import_module
 
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.documents import interpreting
 from famrisk_cli.messages import note
 from famrisk_cli.options.common import RunOptions
-from famrisk_cli.options.declare import declared, expand_range, listed
+from famrisk_cli.options.declare import command_line, expand_range, listed
 from famrisk_cli.options.gwas import GwasOptions
 from famrisk_cli.options.merge import MergeOptions
 from famrisk_cli.options.qc import QcOptions
 from famrisk_cli.options.score import ScoreOptions
 from famrisk_cli.options.simulate import SimulateOptions
 from famrisk_cli.options.train import TrainOptions
-from famrisk_cli.workflows.identity import Identity
-from famrisk_cli.workflows.parts import Part, complete_set
+from famrisk_cli.version import __version__
+from famrisk_cli.workflows.identity import Identity, input_fields
+from famrisk_cli.workflows.parts import read_complete_set, replay_messages
 from famrisk_cli.workflows.run import Run
 
 SHARDED: dict[str, type[RunOptions]] = {
@@ -27,33 +29,44 @@ SHARDED: dict[str, type[RunOptions]] = {
 }
 
 
-def _unsharded_options(job: Identity, options: MergeOptions) -> RunOptions:
-    folder = "" if job.folder == os.getcwd() else job.folder
+def _unsharded_options(job: Identity, options: MergeOptions, folder: str) -> RunOptions:
     given = dict(job.options)
-    for field in declared(SHARDED[job.command]):
-        if field.is_file and given.get(field.name):
+    for field in input_fields(SHARDED[job.command]):
+        if given.get(field.name):
             paths = [os.path.join(folder, path) for path in listed(given[field.name])]
             given[field.name] = paths if field.repeatable else paths[0]
     given |= {name: getattr(options, name) for name in ("out", "threads", "memory", "quiet")}
-    return SHARDED[job.command](
-        **given | ({"format": "parquet"} if options.format != "tsv" else {})
+    given["format"] = options.format or given["format"]
+    if "plots" in given:
+        given["plots"] &= options.plots
+    return SHARDED[job.command](**given)
+
+
+def _with_the_same_inputs(job: Identity, options: MergeOptions) -> RunOptions:
+    """The shards' options. Their inputs are sought from here, and then from where they ran."""
+    if job.version != __version__:
+        raise InputError(
+            f"The parts are mismatched with this famrisk: version {job.version} wrote them, and "
+            f"this is {__version__}. Merge with that version, or run the shards again."
+        )
+    for folder in ("", job.folder):
+        found = _unsharded_options(job, options, folder)
+        if not (changed := job.changed_input(Identity.of(job.command, found))):
+            return found
+    raise InputError(
+        f"Since the shards ran, {os.path.join(job.folder, changed)} has changed or gone. merge "
+        "reads their inputs again, so leave those in place, or run the shards again."
     )
 
 
 def merge(options: MergeOptions, run: Run) -> None:
     prefixes = [name for given in listed(options.parts) for name in expand_range(os.fspath(given))]
-    if not prefixes:
-        raise InputError("No parts were given. Give every shard's --out.")
-    parts = complete_set([Part.read(prefix) for prefix in prefixes])
+    parts = read_complete_set(prefixes)
     job = parts[0].identity
     with interpreting(f"{parts[0].prefix}.part.json"):
-        run.command, run.options = job.command, _unsharded_options(job, options)
-    now = Identity.of(job.command, run.options)
-    if change := (job.version != now.version and "famrisk's version") or job.changed_input(now):
-        raise InputError(
-            f"Since the shards ran, {change} has changed. merge reads their inputs again, so leave "
-            "those in place, or run the shards again."
-        )
-    note(f"Merging {len(parts)} parts of {job.command}.")
+        run.command, run.options = job.command, _with_the_same_inputs(job, options)
+    unsharded = shlex.join(["famrisk", job.command, *command_line(run.options)])
+    note(f"Merging {len(parts)} parts of {unsharded}")
+    replay_messages(parts)
     run.merging = list(parts)
     getattr(import_module(f"famrisk_cli.workflows.{job.command}"), job.command)(run.options, run)

@@ -1,5 +1,6 @@
 """The part that a shard writes, and the checks before parts are merged."""
 
+import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,14 +14,16 @@ from famrisk_cli.formats.documents import interpreting, read_document, write_doc
 from famrisk_cli.formats.outputs import Outputs
 from famrisk_cli.formats.states import read_arrays, write_arrays
 from famrisk_cli.jobs import Shard, State
-from famrisk_cli.messages import some
+from famrisk_cli.messages import note, some
 from famrisk_cli.workflows.identity import Identity
 
 STAMP = "stamp of the run"
 
 
-def write_part(outputs: Outputs, identity: Identity, shard: Shard, state: State) -> None:
-    """`PREFIX.part.npz` holds the arrays, and `PREFIX.part.json`, published last, the rest."""
+def write_part(
+    outputs: Outputs, identity: Identity, shard: Shard, state: State, messages: list[str]
+) -> None:
+    """`PREFIX.part.npz` holds the arrays, and `PREFIX.part.json` the rest."""
     arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
     files = {
         name: [value.name.removeprefix(outputs.prefix.name), value.stat().st_size]
@@ -31,7 +34,8 @@ def write_part(outputs: Outputs, identity: Identity, shard: Shard, state: State)
     stamp = uuid.uuid4().hex
     write_arrays(outputs.path("part.npz"), {**arrays, STAMP: stamp})
     content = {"arrays": list(arrays), "files": files, "values": values, "stamp": stamp}
-    write_document(outputs, "part", "part", {"job": identity, "shard": shard, **content})
+    about = {"job": identity, "shard": shard, "messages": messages}
+    write_document(outputs, "part", "part", about | content)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +47,10 @@ class Part(Mapping[str, Any]):
     shard: Shard
     arrays: list[str]
     others: dict[str, Any]
+    messages: list[str]
 
     @staticmethod
     def read(prefix: str) -> "Part":
-        prefix = prefix.removesuffix(".part.json")
         document = read_document(f"{prefix}.part.json", "part")
         with interpreting(f"{prefix}.part.json"):
             files = {name: Path(prefix + end) for name, (end, _) in document["files"].items()}
@@ -56,6 +60,7 @@ class Part(Mapping[str, Any]):
                 Shard(**document["shard"]),
                 document["arrays"],
                 document["values"] | files,
+                document["messages"],
             )
             is_whole = part[STAMP] == document["stamp"] and all(
                 files[name].is_file() and files[name].stat().st_size == size
@@ -77,8 +82,25 @@ class Part(Mapping[str, Any]):
         return len(self.arrays) + len(self.others)
 
 
-def complete_set(parts: Sequence[Part]) -> list[Part]:
+def replay_messages(parts: Sequence[Part]) -> None:
+    """What the shards said as they worked, so that no warning is lost with their logs."""
+    for part in parts:
+        for message in part.messages:
+            note(f"Shard {part.shard.index}: {message}")
+
+
+def read_complete_set(names: Sequence[str]) -> list[Part]:
     """The parts in order, if they are every shard of one job, once each."""
+    prefixes = [name.removesuffix(".part.json") for name in names]
+    unwritten = [
+        f"{each}.part.json" for each in prefixes if not os.path.exists(f"{each}.part.json")
+    ]
+    if unwritten or not prefixes:
+        cause = f"there is no {some(unwritten)}" if unwritten else "none was given"
+        raise InputError(
+            f"Parts are missing: {cause}. Give the --out of every shard, once each has finished."
+        )
+    parts = [Part.read(prefix) for prefix in prefixes]
     first, by_index = parts[0], dict[int, Part]()
     for part in parts:
         counts = f"the number of shards: {first.shard.count} and {part.shard.count}"

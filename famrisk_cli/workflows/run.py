@@ -12,21 +12,22 @@ from typing import Any
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from famrisk_cli.errors import ConvergenceError, FamriskError, InputError, UsageError
+from famrisk_cli.errors import ConvergenceError, FamriskError, UsageError
 from famrisk_cli.formats.documents import write_document
 from famrisk_cli.formats.outputs import Columns, Outputs, write_table
 from famrisk_cli.formats.people import People, read_people
-from famrisk_cli.jobs import Shard, State
+from famrisk_cli.jobs import Checkpoint, Shard, State
 from famrisk_cli.messages import Advance, Listener, current_listener, listening, note
 from famrisk_cli.options.common import RunOptions, ShardOptions
 from famrisk_cli.options.declare import File, command_line
-from famrisk_cli.resources import format_size, spending
+from famrisk_cli.resources import format_size, peak_memory, spending
 from famrisk_cli.version import __version__
 from famrisk_cli.workflows.checkpoints import SavedCheckpoint
 from famrisk_cli.workflows.identity import Identity, input_files
-from famrisk_cli.workflows.parts import write_part
+from famrisk_cli.workflows.parts import replay_messages, write_part
 
-SHARDS_FOLDER = "shards"
+SHARDS_FOLDER, CHECKPOINT_FOLDER = "shards", "checkpoint"
+RESUMABLE = ("train",)
 
 
 class Log(Listener):
@@ -52,6 +53,20 @@ class _PartWritten(Exception):
     """Ends the workflow of a shard."""
 
 
+def _is_split(options: ShardOptions, inputs: Sequence[Path]) -> bool:
+    if options.sbatch and not options.slurm:
+        raise UsageError("--sbatch has no effect without --slurm N. Give both, or neither.")
+    if options.shard is None and not options.slurm:
+        return False
+    if options.shard is not None:
+        Shard.parse(options.shard)
+        if options.slurm:
+            raise UsageError("--slurm makes the shards itself. Leave out --shard or --slurm.")
+    for pipe in (path for path in inputs if not path.is_file()):
+        raise UsageError(f"{pipe} is a pipe, and shards read an input again. Save it as a file.")
+    return True
+
+
 class Run:
     """A workflow's way to its files."""
 
@@ -60,18 +75,19 @@ class Run:
         if os.path.basename(prefix) in ("", ".", ".."):
             example = os.path.join(prefix, "results")
             raise UsageError(f"--out {prefix} is a folder. Give a prefix, such as {example}.")
-        if isinstance(options, ShardOptions) and options.shard is not None:
-            Shard.parse(options.shard)
-            if options.slurm:
-                raise UsageError("--slurm makes the shards itself. Leave out --shard or --slurm.")
         self.command = command
         self.options = options
         self.outputs = Outputs(Path(prefix))
-        self._identity = Identity.of(command, options)
         self.failure: FamriskError | None = None
-        self.checkpoint = SavedCheckpoint(
-            self.outputs.workspace / "checkpoint", self._identity, getattr(options, "shard", None)
-        )
+        self.checkpoint = Checkpoint()
+        is_split = isinstance(options, ShardOptions) and _is_split(options, input_files(options))
+        # Inputs are fingerprinted before they are read, and only where that is of use.
+        self._identity = Identity.of(command, options) if is_split or command in RESUMABLE else None
+        if self._identity:
+            folder = self.outputs.workspace / CHECKPOINT_FOLDER
+            self.checkpoint = SavedCheckpoint(
+                folder, self._identity, getattr(options, "shard", None)
+            )
         self.merging: list[State] | None = None
         self._people: dict[Path, People] = {}
 
@@ -99,13 +115,25 @@ class Run:
             return self.merging
         if not isinstance(options, ShardOptions) or not (options.shard or options.slurm):
             return [compute(Shard())]
+        assert self._identity
         if options.shard is None:
             from famrisk_cli.workflows.slurm import run_job_array
 
-            return run_job_array(self._identity, options, self.outputs.workspace / SHARDS_FOLDER)
-        shard = Shard.parse(options.shard)
-        write_part(self.outputs, self._identity, shard, compute(shard))
+            parts = run_job_array(self._identity, options, self.outputs.workspace / SHARDS_FOLDER)
+            replay_messages(parts)
+            return list(parts)
+        shard, log = Shard.parse(options.shard), Log(current_listener())
+        with listening(log):
+            state = compute(shard)
+        write_part(self.outputs, self._identity, shard, state, log.lines)
+        # The part is whole. `merge` meets any partial failure again, and reports it.
+        self.failure = None
         raise _PartWritten
+
+    def discard_saved_work(self) -> None:
+        """Only a command that can resume does this, so `qc` spares a checkpoint of `train`."""
+        for folder in (CHECKPOINT_FOLDER, SHARDS_FOLDER) if self._identity else ():
+            shutil.rmtree(self.outputs.workspace / folder, ignore_errors=True)
 
     def fail_after_writing(self, error: FamriskError) -> None:
         """Publish the outputs, and then end with this error."""
@@ -114,13 +142,15 @@ class Run:
 
 @contextmanager
 def _library_threads(threads: int) -> Iterator[None]:
-    before = pa.cpu_count()
+    computing, reading = pa.cpu_count(), pa.io_thread_count()
     pa.set_cpu_count(threads)
+    pa.set_io_thread_count(min(reading, max(2, threads)))
     try:
         with threadpool_limits(1, user_api="blas"):
             yield
     finally:
-        pa.set_cpu_count(before)
+        pa.set_cpu_count(computing)
+        pa.set_io_thread_count(reading)
 
 
 @contextmanager
@@ -142,16 +172,18 @@ def running(command: str, options: RunOptions) -> Iterator[Run]:
             try:
                 with suppress(_PartWritten):
                     yield run
-            except (InputError, UsageError, ConvergenceError):
-                run.checkpoint.discard()
+            except ConvergenceError:
+                # After any other error, such as too little memory, a checkpoint is still good.
+                run.discard_saved_work()
                 raise
             log.lines += [f"Error: {run.failure}"] if run.failure else []
-            log.lines.append(f"Finished in {time.perf_counter() - started:.1f} s.\n")
+            wrote = f"Wrote {run.outputs.prefix}.{{{','.join([*run.outputs.staged, 'log'])}}}"
+            seconds, peak = time.perf_counter() - started, format_size(peak_memory())
+            log.lines += [wrote, f"Finished in {seconds:.1f} s. Peak memory: {peak}.\n"]
             run.outputs.path("log").write_text("\n".join(log.lines), errors="backslashreplace")
             run.outputs.publish(input_files(run.options))
-            run.checkpoint.discard()
-            shutil.rmtree(run.outputs.workspace / SHARDS_FOLDER, ignore_errors=True)
-            note(f"Wrote {run.outputs.prefix}.{{{','.join(run.outputs.published)}}}")
+            run.discard_saved_work()
+            note(wrote)
     except OSError as error:
         # Readers report their own failures, so this is the output's.
         raise FamriskError(
