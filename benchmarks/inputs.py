@@ -7,6 +7,14 @@ import pandas as pd
 
 from benchmarks.harness import THREADS, Timing, measure
 
+# plink2's --export, the file's ending, and plink2's flag and modifiers to read it.
+EXPORTS = {
+    "BGEN dosages": (["bgen-1.2", "bits=8"], "bgen", "--bgen", ["ref-last"]),
+    "VCF calls": (["vcf", "bgz"], "vcf.gz", "--vcf", []),
+    "VCF dosages": (["vcf", "bgz", "vcf-dosage=DS-force"], "vcf.gz", "--vcf", ["dosage=DS"]),
+    "BCF calls": (["bcf"], "bcf", "--bcf", []),
+}
+
 
 def plink2(*arguments: object, repeats: int = 1) -> Timing:
     return measure("plink2", *arguments, "--threads", THREADS, "--memory", 8000, repeats=repeats)
@@ -35,6 +43,26 @@ def random_fileset(work: Path, people: int, variants: int, missing: float = 0.00
         table[columns].to_csv(f"{prefix}.bim", sep="\t", header=False, index=False)
         prefix.with_suffix(".done").touch()
     return prefix
+
+
+def exported(work: Path, name: str, people: int, variants: int) -> tuple[list, list]:
+    """A random file in one of the EXPORTS: famrisk's arguments to read it, and plink2's."""
+    export, ending, flag, modifiers = EXPORTS[name]
+    has_dosages = "dosages" in name
+    prefix = work / f"{'dosages' if has_dosages else 'calls'}_{people}x{variants}"
+    if not prefix.with_suffix(".done").exists():
+        dosages = ["dosage-freq=0.2"] if has_dosages else []
+        plink2("--dummy", people, variants, 0.005, *dosages, "--seed", 1, "--out", prefix)
+        names = {"chrom": "#CHROM", "pos": "POS", "variant_id": "ID"}
+        names |= {"other_allele": "REF", "effect_allele": "ALT"}
+        table = variant_table(variants)[[*names]].rename(columns=names)
+        table.to_csv(f"{prefix}.pvar", sep="\t", index=False)
+        prefix.with_suffix(".done").touch()
+    file = Path(f"{prefix}.{ending}")
+    if not file.exists():
+        plink2("--pfile", prefix, "--export", *export, "--out", prefix)
+    sample = ["--sample", f"{prefix}.sample"] if flag == "--bgen" else []
+    return [flag.replace("bcf", "vcf"), file, *sample], [flag, file, *modifiers, *sample]
 
 
 def square_fileset(work: Path) -> Path:

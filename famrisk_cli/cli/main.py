@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from famrisk_cli.api import OPTIONS, execute
 from famrisk_cli.cli.terminal import Terminal
@@ -35,10 +35,11 @@ def _parameter(field: Declared) -> inspect.Parameter:
     metavar, help_text = field.option.metavar, field.option.help
     if metavar is None and kind is str:
         metavar = "FILE" if field.is_file else "NAMES" if field.repeatable else "NAME"
+    metavar = metavar or {int: "INTEGER", float: "NUMBER"}.get(kind)
     if field.repeatable:
         kind = list[kind]
         default = default if field.required else listed(default) or None
-        help_text += " Repeatable." if field.is_file else ""
+        help_text += " Repeatable." if field.is_file and "Repeatable" not in help_text else ""
     flag = f"{field.flag}/--no-{field.flag[2:]}" if default is True else field.flag
     shown = default is not None and default is not False
     option = typer.Option(flag, help=help_text, metavar=metavar, show_default=shown)
@@ -63,14 +64,24 @@ def _converted(field: Declared, context: Any, value: Any) -> Any:
         raise UsageError(f"{field.flag} is {value}; it must be {needed}.") from None
 
 
-class Command(TyperCommand):
-    """Converts its own values: typer would import pydantic, a sixth of a large scoring run."""
+def _convert_without_pydantic(command: Any, context: Any, fields: list[Declared]) -> None:
+    """typer would import pydantic to check the values: a sixth of a small run's time."""
+    command.get_help_option(context).default = False
+    by_name = {field.name: field for field in fields}
+    for parameter in command.params:
+        if parameter.name in by_name:
+            parameter.process_value = partial(_converted, by_name[parameter.name])
 
+
+class Program(TyperGroup):
     def parse_args(self, context: Any, args: list[str]) -> list[str]:
-        fields = {field.name: field for field in declared(OPTIONS[context.info_name])}
-        for parameter in self.params:
-            if parameter.name in fields:
-                vars(parameter)["process_value"] = partial(_converted, fields[parameter.name])
+        _convert_without_pydantic(self, context, [])
+        return super().parse_args(context, args)
+
+
+class Command(TyperCommand):
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        _convert_without_pydantic(self, context, declared(OPTIONS[context.info_name]))
         return super().parse_args(context, args)
 
 
@@ -103,6 +114,7 @@ def _program(
 def build_app(chosen: str | None) -> typer.Typer:
     """The program, with options on the chosen command alone: building them all slows start-up."""
     app = typer.Typer(
+        cls=Program,
         callback=_program,
         no_args_is_help=True,
         add_completion=False,

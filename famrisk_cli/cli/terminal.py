@@ -19,13 +19,16 @@ class Terminal(Listener):
         from rich.console import Console
         from rich.table import Table
 
-        table = Table(*header, box=box.SIMPLE_HEAD)
+        table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for column in table.columns:
             column.overflow = "fold"
         for row in rows:
             table.add_row(*row)
         width = None if sys.stderr.isatty() else 200
-        Console(stderr=True, markup=False, emoji=False, width=width).print(table)
+        console = Console(stderr=True, markup=False, emoji=False, width=width)
+        with console.capture() as drawn:
+            console.print(table)
+        self.note("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
     def progress(self, label: str, total: float | None) -> AbstractContextManager[Advance]:
         if self._showing_progress or not sys.stderr.isatty():

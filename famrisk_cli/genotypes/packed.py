@@ -20,7 +20,7 @@ from famrisk_cli.kernels.products import GROUP, SLACK, TABLE_ROWS, add_code_sums
 from famrisk_cli.resources import parallel_map, spans, thread_spans
 
 # A tile's rows of the panel stay in the second-level cache.
-TILE_BYTES = 256 << 10
+TILE_BYTES = 512 << 10
 MOST_TILE_PEOPLE = 16_384
 # Below this share of the people, picking them one by one beats squeezing whole words.
 SQUEEZE_SHARE = 1 / 10

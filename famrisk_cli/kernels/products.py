@@ -138,17 +138,23 @@ def _empty_tables(tables: Floats, row: int, sums: Floats, lanes: Lanes) -> None:
     step, zero = width(lanes), zeros(tables, lanes)
     for table in range(4):
         first = (row + 4 * table) * 4 * step
-        for nibble in range(16):
-            by_low, by_high = zero, zero
-            for other in range(16):
-                by_low += load(tables, (256 * table + 16 * other + nibble) * step, lanes)
-                by_high += load(tables, (256 * table + 16 * nibble + other) * step, lanes)
-            _add(sums, first + nibble % 4 * step, by_low, lanes)
-            _add(sums, first + (4 + nibble // 4) * step, by_low, lanes)
-            _add(sums, first + (8 + nibble % 4) * step, by_high, lanes)
-            _add(sums, first + (12 + nibble // 4) * step, by_high, lanes)
-    for entry in range(TABLE_ROWS):
-        store(tables, entry * step, zero)
+        by_0 = by_1 = by_2 = by_3 = zero
+        for high in range(16):
+            by_high = zero
+            for second in range(4):
+                at = (256 * table + 16 * high + 4 * second) * step
+                a, b = load(tables, at, lanes), load(tables, at + step, lanes)
+                c, d = load(tables, at + 2 * step, lanes), load(tables, at + 3 * step, lanes)
+                for code in range(4):
+                    store(tables, at + code * step, zero)
+                by_0, by_1, by_2, by_3 = by_0 + a, by_1 + b, by_2 + c, by_3 + d
+                by_second = (a + b) + (c + d)
+                _add(sums, first + (4 + second) * step, by_second, lanes)
+                by_high += by_second
+            _add(sums, first + (8 + high % 4) * step, by_high, lanes)
+            _add(sums, first + (12 + high // 4) * step, by_high, lanes)
+        for code, part in enumerate((by_0, by_1, by_2, by_3)):
+            _add(sums, first + code * step, part, lanes)
 
 
 @kernel
@@ -176,6 +182,13 @@ def add_code_sums(
                 for place in range(4):
                     at = 16 * start + STRIDE * place + byte
                     residual = load(residuals, (4 * (start + byte) + place) * step, lanes)
-                    for table in range(4):
-                        _add(tables, _entry(index, at, table, lanes), residual, lanes)
+                    # All loads come before the stores, which they would otherwise wait for.
+                    i, j = _entry(index, at, 0, lanes), _entry(index, at, 1, lanes)
+                    k, m = _entry(index, at, 2, lanes), _entry(index, at, 3, lanes)
+                    a, b = load(tables, i, lanes), load(tables, j, lanes)
+                    c, d = load(tables, k, lanes), load(tables, m, lanes)
+                    store(tables, i, a + residual)
+                    store(tables, j, b + residual)
+                    store(tables, k, c + residual)
+                    store(tables, m, d + residual)
         _empty_tables(tables, row, sums, lanes)

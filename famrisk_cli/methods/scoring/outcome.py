@@ -86,7 +86,9 @@ class Account:
 
     def absent_chromosomes(self, present: Integers) -> list[str]:
         lost = self.dropped.variants.chrom[self.dropped.reason == Reason.NOT_FOUND]
-        return [*map(chromosome_name, sorted({*lost[~np.isin(lost, present)].tolist()} - {UNPLACED}))]
+        return [
+            *map(chromosome_name, sorted({*lost[~np.isin(lost, present)].tolist()} - {UNPLACED}))
+        ]
 
     def shortfall(self, min_overlap: float, variants: Variants, present: Integers) -> str | None:
         """Why too few weights matched, and what to do; None if enough did."""

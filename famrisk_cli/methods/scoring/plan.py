@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -108,6 +109,11 @@ class Planner:
                 matches[rule] = match_alleles(keys, self.genotypes, rule, heed_ids)
             yield self._plan(name, digest, hashes, matches[rule], reference)
 
+    @cached_property
+    def _frequency(self) -> Floats:
+        given = self.weights.frequency
+        return np.full(len(self.weights.variants), np.nan) if given is None else given
+
     def _per_copies(self, rows: Integers) -> Floats:
         return ADDITIVE if self.weights.per_copies is None else self.weights.per_copies[rows]
 
@@ -141,7 +147,7 @@ class Planner:
         weights, values = self.weights, self.weights.scores[name]
         reason, used = self._labels(values, match)
         in_score = values != 0
-        frequency = np.full(len(values), np.nan) if weights.frequency is None else weights.frequency
+        frequency = self._frequency
         imputed = assumed = np.empty(0, np.int64)
         if frozen:
             place = KeyTable.of(frozen.rows).find(hashes)
@@ -164,13 +170,11 @@ class Planner:
             float(values[rows] @ expected_values(self._per_copies(rows), share))
             for rows, share in ((imputed, frequency[imputed]), (assumed, in_genome))
         )
-        terms = Terms(
-            match.variant[used],
-            match.swapped[used],
-            values[used],
-            self._per_copies(used),
-            frequency[used],
-        )
+        # A table that matches whole and in order shares its arrays among its scores.
+        is_whole = len(used) == len(values) and bool((used[1:] > used[:-1]).all())
+        own = slice(None) if is_whole else used
+        shapes = self._per_copies(used)
+        terms = Terms(match.variant[own], match.swapped[own], values[own], shapes, frequency[own])
         unused = np.flatnonzero(in_score & (reason != Reason.USED))
         return Plan(
             name,
@@ -180,9 +184,9 @@ class Planner:
             match.build_mismatch,
             frozen.ambiguous if frozen else self.ambiguous,
             terms,
-            hashes[used],
-            match.flipped[used],
-            match.palindromic[used],
+            hashes[own],
+            match.flipped[own],
+            match.palindromic[own],
             *self._rivals(terms),
             Dropped(
                 weights.variants.take(unused),
