@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.traits import Covariates, Outcome
 from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
@@ -41,12 +42,16 @@ class Trait:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """`matrix` has the people and usable variants of any trait. Splits keep `families` whole."""
+    """`matrix` has the people and usable variants of any trait. Splits keep `families` whole.
+
+    `relatives` are not in the matrix, but their statuses are in the traits' targets.
+    """
 
     matrix: GenotypeMatrix
     covariates: Covariates
     traits: tuple[Trait, ...]
     families: Integers
+    relatives: tuple[Samples, ...] = ()
 
     def of_traits(self, traits: slice) -> "Training":
         return replace(self, traits=self.traits[traits])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.traits import Covariates, Outcome
 from famrisk_cli.data.variants import MITOCHONDRIAL, X, Y
 from famrisk_cli.errors import InputError, UsageError
@@ -80,17 +81,18 @@ def eligible_people(outcomes: Sequence[Outcome], covariates: Covariates) -> Flag
 
 def _targets(
     options: TrainOptions, run: Run, matrix: GenotypeMatrix, outcomes: Sequence[Outcome]
-) -> tuple[list[Target], Integers]:
-    """What is fitted for each outcome, and the families that a split must keep whole."""
+) -> tuple[list[Target], Integers, tuple[Samples, ...]]:
+    """What is fitted for each outcome, the families to keep whole, and the relatives who count."""
     if options.fh is None and options.pedigree is None:
         if options.incidence or options.family_h2 is not None or options.family_env is not None:
             raise UsageError("--incidence, --family-h2 and --family-env need --fh or --pedigree.")
-        return [(outcome.values, None) for outcome in outcomes], matrix.samples.families()
+        return [(outcome.values, None) for outcome in outcomes], matrix.samples.families(), ()
     from famrisk_cli.workflows.family_liability import family_liability
 
     genotyped = matrix.parts[0].source.samples
     found = [family_liability(run, options, matrix.samples, each, genotyped) for each in outcomes]
-    return [(each.outcome.values, each.summary) for each in found], found[0].families
+    targets: list[Target] = [(each.outcome.values, each.summary) for each in found]
+    return targets, found[0].families, tuple(each.relatives for each in found)
 
 
 def _variant_qc(
@@ -112,11 +114,7 @@ def _variant_qc(
 
 
 def _narrowed(trait: Trait, kept: Flags) -> Trait:
-    moments = trait.moments
-    narrow = Moments(
-        moments.people, moments.called[kept], moments.mean[kept], moments.squares[kept]
-    )
-    return replace(trait, moments=narrow, usable=trait.usable[kept])
+    return replace(trait, moments=trait.moments.take(kept), usable=trait.usable[kept])
 
 
 def _traits(
@@ -155,11 +153,11 @@ def load_training(options: TrainOptions, run: Run, call_rate: float = 0.9) -> Tr
     outcomes = [outcome.take(people) for outcome in outcomes]
     for outcome in outcomes:
         require_enough(outcome, covariates)
-    targets, families = _targets(options, run, matrix, outcomes)
+    targets, families, relatives = _targets(options, run, matrix, outcomes)
     traits = _traits(options, matrix, outcomes, targets, missing)
     kept = np.any([trait.usable for trait in traits], axis=0)
     narrowed = tuple(_narrowed(trait, kept) for trait in traits)
-    return Training(matrix.select_variants(kept), covariates, narrowed, families)
+    return Training(matrix.select_variants(kept), covariates, narrowed, families, relatives)
 
 
 def train_scores(

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.variants import Variants
 from famrisk_cli.errors import ConvergenceError
 from famrisk_cli.formats.delimited import plain_name
@@ -108,6 +110,13 @@ def _announce(run: Run, entries: Sequence[Mapping[str, Any]]) -> None:
         )
 
 
+def _everyone_seen(training: Training) -> Samples:
+    groups = [each.columns() for each in (training.matrix.samples, *training.relatives)]
+    fid, iid = (pa.concat_arrays([group[name] for group in groups]) for name in ("FID", "IID"))
+    everyone = Samples.of(fid, iid, "training")
+    return everyone.take(~everyone.repeated())
+
+
 def write_scores(
     options: TrainOptions, run: Run, training: Training, scores: Sequence[TrainedScore], draw: Draw
 ) -> None:
@@ -128,7 +137,7 @@ def write_scores(
     for what in dict.fromkeys(what for score in scores for what in score.tables):
         tables = {name: score.tables[what] for name, score in named.items() if what in score.tables}
         run.write_table(what, stacked(tables))
-    write_training_ids(run, training.matrix.samples)
+    write_training_ids(run, _everyone_seen(training))
     _announce(run, entries)
     if options.plots:
         write_report(run.outputs.path, options.method, training, scores, entries, draw)

@@ -11,7 +11,7 @@ from famrisk_cli.jobs import Checkpoint
 from famrisk_cli.methods.mixture.fit import Settings, fit_mixture
 from famrisk_cli.methods.mixture.heritability import estimate_heritability
 from famrisk_cli.methods.mixture.priors import BOLT_SHAPES, Grid, Prior
-from famrisk_cli.methods.mixture.problem import pose_problems
+from famrisk_cli.methods.mixture.problem import pose_problems, split_traits
 from famrisk_cli.methods.mixture.solver import Effort, Task, solve
 from famrisk_cli.methods.mixture.sweeps import Allowance
 from famrisk_cli.methods.training import Training, Trait
@@ -48,13 +48,17 @@ def training_on(matrix):
     return Training(matrix, covariates, (trait,), everyone)
 
 
+def posed(training, folds, allowance=0):
+    return pose_problems(training, split_traits(training, folds, 1), Allowance(allowance))
+
+
 def with_dosages(matrix, dosages):
     block = DosageBlock(np.ascontiguousarray(dosages.T, np.float32))
     return GenotypeMatrix.of([HeldSource(matrix.samples, matrix.sex, matrix.variants, block)])
 
 
 def solved(matrix, priors, effort, in_fold, allowance=np.inf, start=0.0):
-    (problem,) = pose_problems(training_on(matrix), 3, 1, Allowance(allowance))
+    (problem,) = posed(training_on(matrix), 3, allowance)
     design = problem.folds[0].fitted if in_fold else problem.everyone
     task = Task(problem, design, priors, np.full((VARIANTS, len(priors)), start, np.float32))
     return task, solve(matrix, [task], effort, Checkpoint(), "test")[0].effects
@@ -93,7 +97,7 @@ def test_streaming_without_kept_grams_changes_no_bit(matrix):
 
 
 def test_heritability_is_near_the_exact_haseman_elston_estimate(matrix):
-    problems = pose_problems(training_on(matrix), 2, 1, Allowance(0))
+    problems = posed(training_on(matrix), 2)
     found = np.mean([estimate_heritability(matrix, problems, seed)[0, 0] for seed in range(25)])
     exact = haseman_elston(centred(CALLS) / centred(CALLS).std(axis=0), OUTCOME, COVARIATES)
     assert found == pytest.approx(exact, rel=0.04)
@@ -146,7 +150,7 @@ def test_a_fit_killed_again_and_again_ends_with_the_same_bits(matrix):
 
 def test_folds_keep_families_together(matrix):
     families = np.arange(PEOPLE) // 7
-    (problem,) = pose_problems(replace(training_on(matrix), families=families), 4, 1, Allowance(0))
+    (problem,) = posed(replace(training_on(matrix), families=families), 4)
     assert sorted(problem.held_out) == list(range(PEOPLE))
     for fold in problem.folds:
         assert not set(families[fold.fitted.people]) & set(families[fold.held_out.people])

@@ -13,10 +13,11 @@ from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 
 
-def block_size(people: int) -> int:
+def block_size(shape: tuple[int, int]) -> int:
     """Large blocks spread the cost of a Python call. In a small cohort the updates within a block
-    outweigh that, and in a large one its Gram matrix does."""
-    return 256 if 8_000 <= people < 100_000 else 128
+    outweigh that, in a large one its Gram matrix does, and with many variants their memory."""
+    people, variants = shape
+    return 256 if 8_000 <= people < 100_000 and variants <= 150_000 else 128
 
 
 def _joined(blocks: Sequence[Block]) -> Block:
@@ -31,7 +32,7 @@ def _joined(blocks: Sequence[Block]) -> Block:
 
 def even_blocks(matrix: GenotypeMatrix) -> Iterator[tuple[slice, Block]]:
     """Blocks whose edges do not depend on the files, their chunks or the memory limit."""
-    size, count = block_size(matrix.shape[0]), matrix.shape[1]
+    size, count = block_size(matrix.shape), matrix.shape[1]
     pieces: list[Block] = []
     for chunk, block in matrix.blocks():
         for start in range(chunk.start // size * size, chunk.stop, size):

@@ -1,22 +1,22 @@
 """Training: estimate heritability, tune on held-out people, and refit the best on everyone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
-from famrisk_cli.jobs import Checkpoint
+from famrisk_cli.jobs import Checkpoint, State
 from famrisk_cli.messages import note, progress
-from famrisk_cli.methods.mixture.blocks import block_size
 from famrisk_cli.methods.mixture.heritability import estimate_heritability
+from famrisk_cli.methods.mixture.memory import make_room
 from famrisk_cli.methods.mixture.priors import Grid, Prior
-from famrisk_cli.methods.mixture.problem import Problem, pose_problems
+from famrisk_cli.methods.mixture.problem import Problem, pose_problems, split_traits
 from famrisk_cli.methods.mixture.solver import Effort, Solution, Task, solve
 from famrisk_cli.methods.mixture.sweeps import Allowance
-from famrisk_cli.methods.mixture.tuning import SURVIVORS, Candidate, Search, tune
-from famrisk_cli.methods.training import Table, TrainedScore, Training, hold_if_it_fits
-from famrisk_cli.resources import MEGABYTE, require_memory, spare_memory
+from famrisk_cli.methods.mixture.tuning import Candidate, Search, tune
+from famrisk_cli.methods.training import Table, TrainedScore, Training
 
 REFIT = Effort(tolerance=1e-4, sweeps=200)
 # One fixed prior follows BOLT-LMM's own path, from zero and one update to a visit, because under
@@ -35,28 +35,20 @@ class Settings:
     seed: int
 
 
-def _working_memory(matrix: GenotypeMatrix, problems: list[Problem], columns: int) -> float:
-    """Bytes for the effects and residuals of a round, and for one block on its way through."""
-    people, variants = matrix.shape
-    fits, columns = sum(len(problem.folds) for problem in problems), max(columns, SURVIVORS)
-    block = block_size(people) * people * (24 if matrix.has_dosages else 1.5)
-    per_fit = 4 * variants * (columns + 2 * SURVIVORS) + 6 * people * columns
-    return fits * per_fit + 12 * people * columns + block + 16 * MEGABYTE
+class _BatchCheckpoint(Checkpoint):
+    """Keeps the states of one batch of traits apart from those of the others."""
 
+    def __init__(self, whole: Checkpoint, traits: slice) -> None:
+        self._whole, self._prefix = whole, f"Traits {traits.start} to {traits.stop}: "
 
-def _make_room(
-    matrix: GenotypeMatrix, problems: list[Problem], columns: int, allowance: Allowance
-) -> GenotypeMatrix:
-    """Gram blocks save more time per byte than held genotypes do, so they come first."""
-    people, variants = matrix.shape
-    working = _working_memory(matrix, problems, columns)
-    streaming = working + 3 * min(matrix.chunk_bytes, matrix.nbytes)
-    require_memory(streaming, "Training the mixture")
-    designs = len({fold.fitted for problem in problems for fold in problem.folds})
-    per_variant = 4 * block_size(people) + 8 * problems[0].everyone.basis.shape[1]
-    wanted = min(designs * variants * per_variant, 150 * MEGABYTE + matrix.nbytes / 5)
-    allowance.left = min(wanted, spare_memory() - streaming)
-    return hold_if_it_fits(matrix, working + wanted)
+    def load(self, name: str) -> State | None:
+        return self._whole.load(self._prefix + name)
+
+    def save(self, name: str, state: Callable[[], State]) -> None:
+        self._whole.save(self._prefix + name, state)
+
+    def once(self, name: str, compute: Callable[[], State]) -> State:
+        return self._whole.once(self._prefix + name, compute)
 
 
 def _average(chosen: dict[Candidate, float]) -> Floats:
@@ -136,13 +128,9 @@ def _searches(problems: list[Problem], estimates: Floats, grid: Grid) -> list[Se
     return searches
 
 
-def fit_mixture(
-    training: Training, settings: Settings, checkpoint: Checkpoint
+def _fit_together(
+    matrix: GenotypeMatrix, problems: list[Problem], settings: Settings, checkpoint: Checkpoint
 ) -> list[TrainedScore]:
-    allowance = Allowance(0)
-    problems = pose_problems(training, settings.folds, settings.seed, allowance)
-    columns = len(settings.grid.first_round(0.5))
-    matrix = _make_room(training.matrix, problems, columns, allowance)
     with progress("Heritability", None):
         estimates = checkpoint.once(
             "Heritability", lambda: {"h2": estimate_heritability(matrix, problems, settings.seed)}
@@ -164,3 +152,20 @@ def fit_mixture(
     for search, solution in zip(with_signal, solutions, strict=True):
         scores[search] = _fitted_score(search, scores[search], solution, effort)
     return list(scores.values())
+
+
+def fit_mixture(
+    training: Training, settings: Settings, checkpoint: Checkpoint
+) -> list[TrainedScore]:
+    splits = split_traits(training, settings.folds, settings.seed)
+    matrix, batches, grams = make_room(training, splits, len(settings.grid.first_round(0.5)))
+    return [
+        score
+        for batch in batches
+        for score in _fit_together(
+            matrix,
+            pose_problems(training.of_traits(batch), splits[batch], Allowance(grams)),
+            settings,
+            _BatchCheckpoint(checkpoint, batch),
+        )
+    ]

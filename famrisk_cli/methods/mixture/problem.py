@@ -1,5 +1,6 @@
 """Each trait as the fits see it: a standardised outcome, and designs for everyone and for folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,14 @@ DEFAULT_FOLDS = 5
 ENOUGH_PEOPLE, ENOUGH_CASES = 4000, 300
 # or until the folds' effects would take more memory than the genotypes of a small cohort.
 MOST_FOLD_VARIANTS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Of `parts` parts of a trait's people, those that are held out in turn."""
+
+    held_out: list[Integers]
+    parts: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +55,8 @@ class Problem:
         return values - self.held_out_basis @ (self.held_out_basis.T @ values)
 
 
-def _split(training: Training, trait: Trait, folds: int | None, seed: int) -> list[Integers]:
-    """The people of each part, smallest first. Status plays no part, so traits share splits."""
+def _parts(training: Training, trait: Trait, folds: int | None, seed: int) -> list[Integers]:
+    """The people of each part, smallest first. Status plays no part, so traits share them."""
     families = training.families[trait.people]
     count = folds or int(np.clip(len(np.unique(families)), 2, DEFAULT_FOLDS))
     parts = assign_folds(training.matrix.samples.take(trait.people), None, count, seed, families)
@@ -64,22 +73,31 @@ def _enough(trait: Trait, parts: list[Integers]) -> list[Integers]:
     return parts[:most]
 
 
+def split_traits(training: Training, folds: int | None, seed: int) -> list[Split]:
+    known: dict[bytes, list[Integers]] = {}
+    splits = []
+    for trait in training.traits:
+        if (key := trait.people.tobytes()) not in known:
+            known[key] = _parts(training, trait, folds, seed)
+        splits.append(Split(known[key] if folds else _enough(trait, known[key]), len(known[key])))
+    return splits
+
+
 def pose_problems(
-    training: Training, folds: int | None, seed: int, allowance: Allowance
+    training: Training, splits: Sequence[Split], allowance: Allowance
 ) -> list[Problem]:
     """Traits with the same people get the same designs, and so share their Gram blocks."""
     covariates = training.covariates.values
     designs: dict[tuple[bytes, bytes], Design] = {}
 
-    def pose(trait: Trait) -> Problem:
+    def pose(trait: Trait, split: Split) -> Problem:
         def design(people: Integers) -> Design:
             key = trait.people.tobytes(), people.tobytes()
             if key not in designs:
                 designs[key] = Design(people, trait.moments.mean, covariates, allowance)
             return designs[key]
 
-        parts = _split(training, trait, folds, seed)
-        used = parts if folds else _enough(trait, parts)
+        used = split.held_out
         everyone, held_out = design(trait.people), np.concatenate(used)
         residual = everyone.project(trait.target[trait.people])
         scale = float(np.sqrt(residual @ residual / (len(residual) - everyone.basis.shape[1])))
@@ -90,9 +108,9 @@ def pose_problems(
             trait.moments.sd**2 * trait.usable,
             everyone,
             tuple(Fold(design(np.setdiff1d(trait.people, part)), design(part)) for part in used),
-            len(parts),
+            split.parts,
             held_out,
             covariate_basis(covariates[held_out]),
         )
 
-    return [pose(trait) for trait in training.traits]
+    return [pose(*pair) for pair in zip(training.traits, splits, strict=True)]

@@ -53,7 +53,7 @@ class Solution:
 
 
 def _begin(matrix: GenotypeMatrix, task: Task, fitted: Floats, passes: int) -> Fit:
-    design, blocks = task.design, -(-matrix.shape[1] // block_size(matrix.shape[0]))
+    design, blocks = task.design, -(-matrix.shape[1] // block_size(matrix.shape))
     outcome = design.project(task.problem.outcome[design.people]).astype(np.float32)
     residuals = np.subtract(outcome[:, None], fitted, out=fitted)
     return Fit(
