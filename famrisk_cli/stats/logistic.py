@@ -23,8 +23,9 @@ Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
 ROWS_PER_PIECE = 8192
 THINNING = 16
 MOST_STEPS = 200
-# Of the Newton decrement, the squared length of the next step in standard errors.
-CONVERGED = 1e-10
+# Of the Newton decrement, the squared length of the next step in standard errors. Divided
+# among the people, it bounds the mean square of the changes still due to their risks.
+CONVERGED_PER_PERSON = 1e-15
 NEARLY_CONVERGED = 1e-4
 COLLINEAR = 1e-11
 PRIOR_SD = 2.5
@@ -32,6 +33,11 @@ PRIOR_SD = 2.5
 
 def expit(log_odds: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))
+
+
+def product(columns: Floats, coefficients: Floats) -> Floats:
+    """`columns @ coefficients`, which NumPy is slow at for one column."""
+    return columns[:, 0] * coefficients[0] if len(coefficients) == 1 else columns @ coefficients
 
 
 def logit_link(signed: Floats) -> tuple[Floats, Floats, Floats]:
@@ -110,12 +116,13 @@ class Regression:
     def _derivatives(self, coefficients: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         predictor = 0.0 if self._offset is None else self._offset[rows]
         for block, start, end in zip(self._blocks, self._edges, self._edges[1:], strict=False):
-            predictor = predictor + np.dot(block[rows], coefficients[start:end])
+            predictor = predictor + product(block[rows], coefficients[start:end])
         return self._link(predictor * self._sign[rows])
 
     def _scaled_rows(self, rows: slice, factors: Floats) -> Floats:
-        scaled = np.hstack([block[rows] for block in self._blocks], dtype=np.float64)
-        scaled *= factors[:, None]
+        scaled = np.empty((len(factors), self._edges[-1]), order="F")
+        for block, start, end in zip(self._blocks, self._edges, self._edges[1:], strict=False):
+            np.multiply(block[rows], factors[:, None], out=scaled[:, start:end])
         return scaled
 
     def _evaluate(self, coefficients: Floats, prior: Floats, curvature: bool) -> _Point:
@@ -123,7 +130,7 @@ class Regression:
             log_fit, slope, bend = self._derivatives(coefficients, rows)
             weights, sign = self._weights[rows], self._sign[rows]
             residual = weights * sign * slope
-            gradient = np.concatenate([np.dot(residual, block[rows]) for block in self._blocks])
+            gradient = np.concatenate([residual @ block[rows] for block in self._blocks])
             if not curvature:
                 return float(weights @ log_fit), gradient, 0.0
             root = self._scaled_rows(rows, np.sqrt(weights * bend) * sign)
@@ -167,7 +174,7 @@ class Regression:
         if len(self._pieces) < THINNING:
             return None
         thin, rows = copy(self), slice(None, None, THINNING)
-        thin._blocks = [np.ascontiguousarray(block[rows]) for block in self._blocks]
+        thin._blocks = [np.asfortranarray(block[rows]) for block in self._blocks]
         thin._sign, thin._weights = self._sign[rows], self._weights[rows]
         thin._offset = None if self._offset is None else self._offset[rows]
         thin._pieces = spans(len(thin._sign), ROWS_PER_PIECE)
@@ -204,7 +211,9 @@ class Regression:
             decrement = float(step @ point.gradient)
             # What will be left after this step, if it does as well as the last one.
             left = decrement * min(1, decrement / previous) if previous < np.inf else decrement
-            if left < CONVERGED and decrement < NEARLY_CONVERGED:
+            # In a small sample that step would still move the standard errors.
+            left = decrement if len(self._pieces) == 1 else left
+            if left < CONVERGED_PER_PERSON * len(self._sign) and decrement < NEARLY_CONVERGED:
                 return LogisticFit(point.coefficients + step, information, used, separated, total)
             # Newton's method ends quadratically, unless a coefficient is on its way to infinity.
             crawling = exact and was_exact and previous / 10 < decrement < NEARLY_CONVERGED

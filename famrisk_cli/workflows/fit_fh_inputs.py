@@ -8,8 +8,9 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers, take
 from famrisk_cli.data.family_history import RELATIVES, FamilyHistory
+from famrisk_cli.data.reference import ScoreReference
 from famrisk_cli.data.samples import Samples
-from famrisk_cli.data.traits import Outcome, aligned
+from famrisk_cli.data.traits import Covariates, Outcome, aligned
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.messages import note, some
 from famrisk_cli.methods.absolute_risk import Demographics
@@ -23,6 +24,7 @@ from famrisk_cli.workflows.absolute_risk import load_demographics
 from famrisk_cli.workflows.cohort import chosen_people, load_covariates, load_outcomes
 from famrisk_cli.workflows.groups import implied_prevalence, read_groups, stated_prevalences
 from famrisk_cli.workflows.overlap import refuse_overlap
+from famrisk_cli.workflows.references import reference_of
 from famrisk_cli.workflows.risk_inputs import (
     SEX_CODES,
     load_history,
@@ -32,6 +34,7 @@ from famrisk_cli.workflows.risk_inputs import (
     table_with,
 )
 from famrisk_cli.workflows.run import Run
+from famrisk_cli.workflows.score_summaries import was_edited
 
 if TYPE_CHECKING:
     from famrisk_cli.workflows.fit_fh_pedigree import Pedigrees
@@ -58,6 +61,7 @@ class Study:
     samples: Samples
     layout: Layout
     score_names: list[str]
+    references: list[ScoreReference]
     groups: list[Group]
 
 
@@ -79,7 +83,7 @@ def _load_disease(run: Run, options: FitFhOptions) -> tuple[Samples, Outcome]:
     return samples, outcome
 
 
-def _score_names(run: Run, options: FitFhOptions) -> list[str]:
+def _score_names(run: Run, options: FitFhOptions, samples: Samples, outcome: Outcome) -> list[str]:
     names = expand_names(options.score_col)
     if options.scores is None:
         if names:
@@ -91,7 +95,34 @@ def _score_names(run: Run, options: FitFhOptions) -> list[str]:
             f"{options.scores} has the columns {some(people.value_columns, 30)}. Name the score, "
             "or several, with --score-col."
         )
-    return list(dict.fromkeys(map(people.table.require, names))) or people.value_columns
+    names = list(dict.fromkeys(map(people.table.require, names))) or people.value_columns
+    # `train` names a score after its outcome, so only the very same column is a mistake.
+    if people.samples is samples and outcome.name in names:
+        raise UsageError(f"{outcome.name} is the outcome. Name the score with --score-col.")
+    return names
+
+
+def _references(file: File, names: list[str], columns: Floats) -> list[ScoreReference]:
+    found = []
+    for name, values in zip(names, columns.T, strict=True):
+        reference = reference_of(file, name)
+        if reference and not was_edited(file, name, values):
+            found.append(reference)
+        else:
+            note(
+                f"{name} is not as `famrisk score` wrote it, with its reference beside it. predict "
+                "will need it in --scores, and can check only its mean and spread."
+            )
+    return found
+
+
+def _covariates(run: Run, options: FitFhOptions, samples: Samples, outcome: Outcome) -> Covariates:
+    """By default every column but that of --by, which is constant in each fit."""
+    if options.by and options.covar and not options.covar_cols:
+        people = run.people(options.covar)
+        names = [name for name in people.value_columns if name != people.table.find(options.by)]
+        options = replace(options, covar_cols=names, covar=options.covar if names else None)
+    return load_covariates(run, options, samples, [outcome])
 
 
 def _without(used: Flags, unusable: Flags, reason: str) -> Flags:
@@ -129,10 +160,10 @@ def _check_terms(options: FitFhOptions, layout: Layout, inputs: Inputs, used: Fl
     own = [INTERCEPT, *map(weight_term, ("score", *RELATIVES, "any_history"))]
     own += layout.history_terms if layout.relatives else []
     for name, count in Counter([*names, *own]).items():
-        if count > 1 or name == layout.outcome:
+        if count > 1:
             raise UsageError(
-                f"{name} would enter the model twice, as a score or covariate and as another term "
-                "or the outcome. Take it out of --covar-cols or --score-col, or rename the column."
+                f"{name} would enter the model twice, as a score or covariate and as another "
+                "term. Take it out of --covar-cols or --score-col, or rename the column."
             )
     if len(names) > MOST_TERMS:
         raise UsageError(
@@ -140,10 +171,8 @@ def _check_terms(options: FitFhOptions, layout: Layout, inputs: Inputs, used: Fl
             "Name fewer with --score-col and --covar-cols."
         )
     require_moderate(options.covar, inputs.covariate_names, inputs.covariates)
-    for name, empty in zip(
-        inputs.covariate_names, np.isnan(inputs.covariates)[used].all(axis=0), strict=True
-    ):
-        if empty:
+    for name, values in zip(inputs.covariate_names, inputs.covariates.T, strict=True):
+        if np.isnan(values[used.argmax()]) and np.isnan(values[used]).all():
             raise InputError(
                 f"{options.covar} has no value of {name} for anyone in the fit. Take it out of "
                 "--covar-cols."
@@ -193,10 +222,13 @@ def load_study(run: Run, options: FitFhOptions) -> Study:
     if sex := options.only_sex:
         sexes = load_sex(run, _tables(options), options.sex_col, samples, sex)
         used = _without(used, sexes != SEX_CODES[sex], f"not known to be {sex}")
-    names, scores = _score_names(run, options), np.empty((len(samples), 0))
+    names = _score_names(run, options, samples, outcome)
+    scores, references = np.empty((len(samples), 0)), []
     if options.scores is not None:
         scored = run.people(options.scores)
-        scores = aligned(read_scores(scored.table, names), samples.join(scored.samples))
+        columns = read_scores(scored.table, names)
+        scores = aligned(columns, samples.join(scored.samples))
+        references = _references(options.scores, names, columns)
         used = _without(used, np.isnan(scores).any(axis=1), f"with no score in {options.scores}")
     pedigrees, history = None, FamilyHistory.of(len(samples))
     if options.pedigree is not None:
@@ -206,7 +238,7 @@ def load_study(run: Run, options: FitFhOptions) -> Study:
         used, history = used & ~pedigrees.kin.ascertained(), pedigrees.kin.history()
     if options.fh is not None:
         history = load_history(run, options.fh, samples)
-    covariates = load_covariates(run, options, samples, [outcome])
+    covariates = _covariates(run, options, samples, outcome)
     layout = Layout(outcome.name, covariates.columns, _relatives(options, history), sex, options.by)
     reports = Reports.of(history, layout.relatives, sex)
     inputs = Inputs(names, scores, covariates.terms, covariates.values, reports)
@@ -215,7 +247,8 @@ def load_study(run: Run, options: FitFhOptions) -> Study:
         refuse_overlap(options, samples.take(used), options.scores, names)
     members = _group_rows(run, options, samples, used)
     prevalences = _prevalences(options, outcome.values, members)
-    demographics = load_demographics(run, options, samples)
+    recruited = pedigrees is not None and bool(pedigrees.kin.recruited_cases().any())
+    demographics = load_demographics(run, options, samples, recruited)
     groups = [
         Group(
             name,
@@ -227,4 +260,4 @@ def load_study(run: Run, options: FitFhOptions) -> Study:
         )
         for name, rows in members.items()
     ]
-    return Study(samples, layout, names, groups)
+    return Study(samples, layout, names, references, groups)

@@ -38,9 +38,9 @@ def describe_cohort(options: FitFhOptions, group: Group) -> None:
     ]
     if cohort.prevalence is not None:
         note(f"Risks are for a population whose prevalence is {cohort.prevalence:.3g}.")
-    elif parents and cohort.case_share > max(0.2, 2 * max(parents)):
+    elif parents and cohort.case_share > max(0.2, 1.5 * max(parents)):
         warn(
-            "The disease is over twice as common here as in the parents. If cases were "
+            "The disease is far more common here than in the parents. If cases were "
             "over-sampled, give --prevalence, or every risk will be too high."
         )
 

@@ -17,7 +17,6 @@ from famrisk_cli.options.fit_fh import FitFhOptions
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.workflows.fit_fh_inputs import Group, Study
 from famrisk_cli.workflows.overlap import record_origin, training_ids_behind, write_training_ids
-from famrisk_cli.workflows.references import reference_of
 from famrisk_cli.workflows.run import Run
 
 if TYPE_CHECKING:
@@ -91,9 +90,8 @@ def _method_entry(result: Result, name: str) -> dict[str, Any]:
 
 def _population_entry(result: Result) -> dict[str, Any]:
     cohort, standards = result.group.cohort, result.fitter.terms.standards
-    inputs = cohort.inputs
-    limits = parallel_map(plausible_limits, [*inputs.scores.T, *inputs.covariates.T])
-    named = zip([*inputs.score_names, *inputs.covariate_names], limits, strict=True)
+    columns = cohort.inputs.columns()
+    named = zip(columns, parallel_map(plausible_limits, columns.values()), strict=True)
     methods = parallel_map(lambda name: _method_entry(result, name), result.fitted)
     return {
         "people": len(cohort.status),
@@ -109,10 +107,7 @@ def _population_entry(result: Result) -> dict[str, Any]:
 def _write_model(run: Run, options: FitFhOptions, study: Study, results: Sequence[Result]) -> None:
     entries = {result.group.name: _population_entry(result) for result in results}
     content = vars(study.layout) | ({"groups": entries} if options.by else entries.popitem()[1])
-    found = (
-        [reference_of(options.scores, name) for name in study.score_names] if options.scores else []
-    )
-    run.write_document("model", KIND, content | {"references": [each for each in found if each]})
+    run.write_document("model", KIND, content | {"references": study.references})
 
 
 def _write_records(

@@ -1,25 +1,26 @@
 """The people whom a `fit-fh` model is applied to, and what is known of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.family_history import FamilyHistory
 from famrisk_cli.data.reference import ScoreReference
 from famrisk_cli.data.samples import UNKNOWN_SEX, Samples
-from famrisk_cli.data.traits import aligned
+from famrisk_cli.data.traits import Covariate
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.people import read_covariates
 from famrisk_cli.messages import note, some, warn
-from famrisk_cli.methods.prs_fh.document import EVERYONE, Layout
+from famrisk_cli.methods.prs_fh.document import EVERYONE, Layout, Population
 from famrisk_cli.methods.prs_fh.inputs import Inputs, Reports
 from famrisk_cli.methods.prs_fh.model import uses_history, uses_pedigree
 from famrisk_cli.options.declare import File, expand_names, listed
 from famrisk_cli.options.predict import PredictOptions
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.workflows.cohort import chosen_people
 from famrisk_cli.workflows.groups import read_groups
 from famrisk_cli.workflows.overlap import training_ids_behind, training_ids_beside
@@ -33,6 +34,7 @@ from famrisk_cli.workflows.risk_inputs import (
     table_with,
 )
 from famrisk_cli.workflows.run import Run
+from famrisk_cli.workflows.score_summaries import was_edited
 
 if TYPE_CHECKING:
     from famrisk_cli.methods.pedigree_risk.kin import Kin
@@ -98,12 +100,14 @@ def _from_table(
             f"are {some(people.value_columns, 20)}. If one is that score, name it with --score-col."
         )
     columns = [people.table.require(name) for name in columns]
+    values = read_scores(people.table, columns)
     verified = [
         name
-        for name, column in zip(names, columns, strict=True)
-        if name in references and require_same_scale(references[name], file, column, options.model)
+        for name, column, own in zip(names, columns, values.T, strict=True)
+        if name in references
+        and require_same_scale(references[name], file, column, options.model)
+        and not was_edited(file, column, own)
     ]
-    values = read_scores(people.table, columns)
     return Scores(people.samples, names, values, verified, training_ids_behind(file, columns))
 
 
@@ -119,7 +123,9 @@ def load_scores(
     if genotypes and options.scores is not None:
         raise UsageError("Give either --scores, or genotypes and --weights; not both.")
     if genotypes:
-        return _from_genotypes(options, names, by_name)
+        # A relative's score counts even if --keep or --remove leaves the relative out.
+        scored = replace(options, keep=None, remove=None) if uses_pedigree(method) else options
+        return _from_genotypes(scored, names, by_name)
     if options.scores is None:
         raise UsageError(
             f"The method {method} needs the score {some(names)}. Give --scores FILE, or genotypes "
@@ -162,15 +168,41 @@ def _people(
     return samples if chosen.all() else samples.take(chosen), np.flatnonzero(chosen)
 
 
+def _history(run: Run, options: PredictOptions, file: File, samples: Samples) -> FamilyHistory:
+    reporting = run.people(file).samples
+    rows = samples.join(reporting)
+    unscored = len(reporting) - np.count_nonzero(rows >= 0)
+    if unscored and options.keep is None and options.remove is None:
+        note(f"{unscored:,} people in {file} have no score, and get no risk.")
+    return load_history(run, file, samples, rows)
+
+
+def _warn_of_unknowns(reports: Reports, counts_siblings: bool) -> None:
+    used = reports.affected | ({reports.count_name: reports.count} if counts_siblings else {})
+    if absent := [name for name, own in used.items() if np.isnan(own).all()]:
+        warn(f"The model uses {', '.join(absent)}, which is unknown for everyone here.")
+
+
 def _covariates(run: Run, options: PredictOptions, layout: Layout, samples: Samples) -> Floats:
     if not layout.covariates or options.covar is None:
         return np.empty((len(samples), 0))
     people = run.people(options.covar)
-    values = aligned(
-        read_covariates(people.table, layout.covariates).values, samples.join(people.samples)
-    )
-    require_moderate(options.covar, layout.covariate_terms, values)
-    if incomplete := np.count_nonzero(np.isnan(values).any(axis=1)):
+    rows = samples.join(people.samples)
+    absent = np.flatnonzero(rows < 0)
+    values = np.empty((len(samples), len(layout.covariate_terms)), order="F")
+    columns = dict(zip(layout.covariate_terms, values.T, strict=True))
+
+    def line_up(covariate: Covariate) -> Flags:
+        """One covariate at a time, which stays in the cache. Returns who lacks it."""
+        own = read_covariates(people.table, [covariate]).values
+        require_moderate(options.covar, covariate.terms, own)
+        lacking = np.zeros(len(samples), bool)
+        for term, column in zip(covariate.terms, own.T, strict=True):
+            column.take(rows, out=columns[term], mode="clip")[absent] = np.nan
+            lacking = np.isnan(columns[term])
+        return lacking
+
+    if incomplete := np.count_nonzero(np.any(parallel_map(line_up, layout.covariates), axis=0)):
         warn(f"{incomplete:,} people lack a covariate, and get the training cohort's mean of it.")
     return values
 
@@ -217,7 +249,7 @@ def load_batch(
     options: PredictOptions,
     layout: Layout,
     method: str,
-    groups: list[str],
+    populations: Mapping[str, Population],
     scores: Scores | None,
 ) -> Batch:
     _require_tables(options, layout, method)
@@ -229,16 +261,13 @@ def load_batch(
         kin = load_kin(run, options, samples, layout.outcome, SEX_CODES.get(layout.only_sex or ""))
         history = kin.history() if uses_history(method) else None
     elif uses_history(method) and options.fh is not None:
-        history = load_history(run, options.fh, samples)
-        if scores and (unscored := len(run.people(options.fh).samples) - len(scores.samples)) > 0:
-            warn(f"{options.fh} has {unscored:,} more people than have scores. Those get no risk.")
+        history = _history(run, options, options.fh, samples)
     reports = Reports.of(
         history or FamilyHistory.of(len(samples)), layout.relatives, layout.only_sex
     )
-    if history and (
-        absent := [name for name, own in reports.affected.items() if np.isnan(own).all()]
-    ):
-        warn(f"The model uses {', '.join(absent)}, which is unknown for everyone here.")
+    if history:
+        means = (population.standards.means for population in populations.values())
+        _warn_of_unknowns(reports, any(own.get(reports.count_name) for own in means))
     names, values = (
         (scores.names, scores.values.take(rows, axis=0))
         if scores
@@ -247,7 +276,7 @@ def load_batch(
     inputs = Inputs(
         names, values, layout.covariate_terms, _covariates(run, options, layout, samples), reports
     )
-    members = _groups(run, options, layout.by, groups, samples)
+    members = _groups(run, options, layout.by, list(populations), samples)
     if layout.only_sex:
         members = _of_the_sex(run, options, layout.only_sex, samples, members)
     return Batch(samples, inputs, members, kin)

@@ -39,7 +39,7 @@ from famrisk_cli.workflows.run import Run
 if TYPE_CHECKING:
     from famrisk_cli.methods.pedigree_risk.model import PedigreeRisk
 
-PEOPLE_AT_ONCE = 1 << 17
+PEOPLE_AT_ONCE = 1 << 16
 AGELESS = "ageless"
 ABSOLUTE_RISK_OPTIONS = ("incidence", "mortality", "horizon", "lifetime_age", "plot_people")
 FULLEST_FIRST = (
@@ -58,6 +58,9 @@ def _choose_method(options: PredictOptions, populations: Mapping[str, Population
             f"{options.model} has no method {method}. Choose a --method of: {', '.join(held)}."
         )
     note(f"Method: {method}.")
+    fuller = [name for name in held if uses_pedigree(name)]
+    if options.pedigree and options.method is None and fuller and method not in fuller:
+        note(f"--method {fuller[0]} would use the whole pedigree.")
     return method
 
 
@@ -169,8 +172,8 @@ def _account_for(options: PredictOptions, batch: Batch, risk: Floats | None) -> 
         )
     if len(lacking := np.flatnonzero(served & np.isnan(risk))):
         warn(
-            f"{len(lacking):,} people ({some(batch.samples.labels(lacking[:3]))}) get no risk: they "
-            "lack a score, or an input for which the model has no mean."
+            f"{len(lacking):,} people ({some(batch.samples.labels(lacking[:3]))}) get no risk: "
+            "they lack a score, or an input for which the model has no mean."
         )
     note(f"Predicted {served.sum() - len(lacking):,} of {len(served):,} people.")
 
@@ -190,7 +193,7 @@ def predict_risk(options: PredictOptions, run: Run, document: Mapping[str, Any])
         names = list(next(iter(populations.values())).standards.scores)
         references = references_in(options.model, document) if "references" in document else []
         scores = load_scores(run, options, method, names, references)
-    batch = load_batch(run, options, layout, method, list(populations), scores)
+    batch = load_batch(run, options, layout, method, populations, scores)
     predictor = _Predictor(options, layout, method, scores, batch)
     columns: dict[str, Any] = {}
     for name, rows in batch.groups.items():

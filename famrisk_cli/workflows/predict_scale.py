@@ -14,6 +14,7 @@ from famrisk_cli.messages import warn
 from famrisk_cli.methods.prs_fh.document import Population
 from famrisk_cli.methods.prs_fh.inputs import Inputs
 from famrisk_cli.options.predict import PredictOptions
+from famrisk_cli.resources import parallel_map
 
 FEWEST_TO_JUDGE = 20
 STANDARD_ERRORS = 4
@@ -64,13 +65,15 @@ def check_scales(
     ):
         if name in limits:
             _check_spread(options, name, score, options.trust_scale or name in verified)
-    columns = zip(
-        [*names, *inputs.covariate_names], [*inputs.scores.T, *inputs.covariates.T], strict=True
+    columns = inputs.columns()
+    extremes = parallel_map(
+        lambda own: (np.fmin.reduce(own), np.fmax.reduce(own)), columns.values()
     )
-    for name, values in columns:
+    for (name, values), (least, most) in zip(columns.items(), extremes, strict=True):
         low, high = limits.get(name, (-np.inf, np.inf))
-        if not len(outside := np.flatnonzero((values < low) | (values > high))):
+        if not (least < low or most > high):
             continue
+        outside = np.flatnonzero((values < low) | (values > high))
         finding = (
             f"{name} is {values[outside[0]]:.6g} for {samples.labels(rows[outside[:1]])[0]}, and "
             f"{options.model} expects {low:.6g} to {high:.6g} ({len(outside):,} lie outside)."

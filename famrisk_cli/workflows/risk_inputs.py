@@ -37,14 +37,18 @@ def require_moderate(source: object, names: Sequence[str], values: Floats) -> No
 
 def read_scores(table: Table, names: Sequence[str]) -> Floats:
     """People x scores. A score of -9 is a score."""
-    scores = np.column_stack([table.numbers(table.require(name)) for name in names])
+    scores = np.array([table.numbers(table.require(name)) for name in names]).T
     require_moderate(table.path, names, scores)
     return scores
 
 
-def load_history(run: Run, file: File, samples: Samples) -> FamilyHistory:
+def load_history(
+    run: Run, file: File, samples: Samples, rows: Integers | None = None
+) -> FamilyHistory:
+    """`rows` are those of `samples` in the file, if they are known already."""
     people = run.people(file)
-    history, rows = read_family_history(people.table), samples.join(people.samples)
+    history = read_family_history(people.table)
+    rows = samples.join(people.samples) if rows is None else rows
     if absent := np.count_nonzero(rows < 0):
         warn(f"{absent:,} people are not in {file}, so their history is unknown.")
     return history.take(rows)

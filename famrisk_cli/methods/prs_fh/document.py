@@ -30,6 +30,22 @@ from famrisk_cli.options.fit_fh import METHODS
 KIND = "prs_fh"
 EVERYONE = "all"
 LARGEST = 1e50
+# An entry that is misspelt by hand must not pass for one that was left out.
+MODEL_ENTRIES = (
+    *("kind", "format_version", "famrisk_version", "outcome", "covariates"),
+    *("relatives", "only_sex", "by", "groups", "references"),
+)
+POPULATION_ENTRIES = (
+    "comment",
+    "people",
+    "cases",
+    "prevalence",
+    "scores",
+    "means",
+    "limits",
+    "methods",
+)
+LIABILITY_ENTRIES = ("prevalence", "relatives", "score_variance", "sibling_counts", "threshold")
 
 Entry = Mapping[str, Any]
 
@@ -121,6 +137,7 @@ def score_weights(entry: Entry, scores: Sequence[str]) -> dict[str, float]:
 
 def _liabilities(entry: Entry, layout: Layout, scores: Sequence[str]) -> Liabilities:
     model = entry["liability"]
+    _one_of("entry", list(model), LIABILITY_ENTRIES)
     names = list(model["relatives"])
     _one_of("relative", names, [ANY_HISTORY] if ANY_HISTORY in names else layout.relatives)
     relatives = {
@@ -184,6 +201,7 @@ class Population:
     def from_document(entry: Entry) -> "Population":
         scales, limits = {}, {}
         for name, given in entry.get("scores", {}).items():
+            _one_of("entry", list(given), ["mean", "sd"])
             own = {"mean": 0, "sd": 1} | given
             scale = scales[name] = Scale(_number(own, "mean"), _number(own, "sd", 1 / LARGEST))
             if "sd" in given:
@@ -207,6 +225,9 @@ class Population:
 
 
 def read_populations(document: Entry) -> dict[str, Population]:
+    _one_of("entry", list(document), [*MODEL_ENTRIES, *POPULATION_ENTRIES])
+    for entry in document.get("groups", {}).values():
+        _one_of("entry", list(entry), POPULATION_ENTRIES)
     groups = document.get("groups") or {EVERYONE: document}
     populations = {name: Population.from_document(entry) for name, entry in groups.items()}
     if len({frozenset(population.standards.scores) for population in populations.values()}) > 1:

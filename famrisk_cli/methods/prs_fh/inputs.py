@@ -6,12 +6,26 @@ from functools import cached_property
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.family_history import RELATIVES, FamilyHistory
+from famrisk_cli.resources import parallel_map
 
 ANY_HISTORY = "any_history"
 OTHER_PARENT = {"female": "father", "male": "mother"}
 SIBLING_COUNT = {None: "n_siblings", "female": "n_sisters", "male": "n_brothers"}
+
+
+def _rows_of(values: Floats, rows: Integers | slice) -> Floats:
+    """`values[rows]`, with each column in one piece: products and means are then quicker."""
+    if isinstance(rows, slice):
+        return values[rows]
+    if not values.flags.f_contiguous:
+        return np.asfortranarray(values.take(rows, axis=0))
+    picked = np.empty((len(rows), values.shape[1]), order="F")
+    parallel_map(
+        lambda at: values[:, at].take(rows, 0, picked[:, at], "clip"), range(len(picked.T))
+    )
+    return picked
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +76,15 @@ class Inputs:
     def take(self, rows: Integers | slice) -> "Inputs":
         return replace(
             self,
-            scores=self.scores[rows],
-            covariates=self.covariates[rows],
+            scores=_rows_of(self.scores, rows),
+            covariates=_rows_of(self.covariates, rows),
             reports=self.reports.take(rows),
         )
+
+    def columns(self) -> dict[str, Floats]:
+        """Every score and covariate term, by name."""
+        names = [*self.score_names, *self.covariate_names]
+        return dict(zip(names, [*self.scores.T, *self.covariates.T], strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +117,11 @@ class Cohort:
         prevalence, share = self.population_prevalence, self.case_share
         return np.where(self.status == 1, prevalence / share, (1 - prevalence) / (1 - share))
 
-    def mean(self, values: Floats) -> float:
-        """The population's mean of the known values; 0 if there are none."""
-        known = ~np.isnan(values)
-        weight = self.weights @ known
-        return float(self.weights @ np.where(known, values, 0) / weight) if weight else 0.0
+    def mean(self, values: Floats, among: Flags | None = None, otherwise: float = 0.0) -> float:
+        """The population's mean of the known values, or `otherwise` if there are none."""
+        weights = self.weights if among is None else self.weights * among
+        if np.isnan(total := weights @ values):
+            known = ~np.isnan(values)
+            total, weights = weights @ np.where(known, values, 0), weights * known
+        weight = len(values) if weights is self.weights else weights.sum()
+        return float(total / weight) if weight else otherwise

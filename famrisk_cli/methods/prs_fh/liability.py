@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.family_history import MOST_SIBLINGS
 from famrisk_cli.messages import warn
 from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, Reports
@@ -27,6 +27,27 @@ def affected_siblings(reports: Reports) -> Floats:
     """The exact count where it is given; else 0, AT_LEAST_ONE or NaN."""
     flag, exact = reports.affected["sibling"], reports.affected_count
     return np.where(np.isnan(exact), np.where(flag == 1, AT_LEAST_ONE, flag), exact)
+
+
+def _distinct(codes: Integers) -> tuple[Integers, Integers]:
+    """The codes that occur, in order, and each one's place among them. Small ones need no sort."""
+    if codes.max() > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1).take(codes)
+
+
+def _distinct_histories(evidence: list[Floats]) -> tuple[Integers, Integers]:
+    """A number for each person's history, and for each number one person who has it."""
+    code = np.zeros(len(evidence[0]))
+    for values in evidence:
+        own = np.fmax(values, AT_LEAST_ONE - 1) - (AT_LEAST_ONE - 1)
+        code *= own.max() + 1
+        code += own
+    codes, history = _distinct(code.astype(np.intp))
+    example = np.empty(len(codes), np.intp)
+    example[history] = np.arange(len(history))
+    return history, example
 
 
 @dataclass(frozen=True)
@@ -117,7 +138,7 @@ class Liabilities:
         return evidence
 
     def _condition(self, evidence: list[Floats], score: Floats) -> Floats:
-        """A column for how far each relative moves the mean, and a last for the variance."""
+        """A row for how far each relative moves the mean, and a last for the variance."""
         correlation = self._variance**0.5
         mean, variance = correlation * score, np.full(len(score), 1 - self._variance)
         family = [Relative(np.full(len(score), np.nan), 0.0, 0.0)] * 3
@@ -132,7 +153,7 @@ class Liabilities:
                 mother, father, siblings, evidence[3], score, correlation
             )
             moves[name], mean = moved - mean, moved
-        return np.column_stack([*moves.values(), variance])
+        return np.array([*moves.values(), variance])
 
     def posterior(self, terms: Terms) -> Posterior:
         """Histories repeat, so each is worked out once per point of a fixed grid of scores."""
@@ -140,21 +161,20 @@ class Liabilities:
         if self.score:
             score = terms.standards.combined(self.score.weights, terms.inputs.scores)
             steps = [Block("prs", [weight_term("score")], self._variance**0.5 * score[:, None])]
-        position = np.clip(score, -FARTHEST_SCORE, FARTHEST_SCORE) / GRID_STEP
-        point = np.floor(np.nan_to_num(position))
-        key = point
-        for values in evidence:
-            key = key * (MOST_SIBLINGS + 3) + np.fmax(values, -2)
-        distinct, cell = np.unique(key.astype(np.int64), return_inverse=True)
-        example = np.empty(len(distinct), np.intp)
-        example[cell] = np.arange(len(cell))
-        typical = [values[example] for values in evidence]
-        below, above = (
-            self._condition(typical, (point[example] + side) * GRID_STEP) for side in (0, 1)
-        )
-        moments = below.take(cell, axis=0)
+        position = np.clip(np.nan_to_num(score), -FARTHEST_SCORE, FARTHEST_SCORE) / GRID_STEP
+        point = np.floor(position)
+        lowest = point.min()
+        width = int(point.max() - lowest) + 2
+        history, example = _distinct_histories(evidence)
+        cells, cell = _distinct(history * width + (point - lowest).astype(np.intp))
+        nodes = np.union1d(cells, cells + 1)
+        typical = [values[example[nodes // width]] for values in evidence]
+        grid = self._condition(typical, (nodes % width + lowest) * GRID_STEP)
+        below = np.searchsorted(nodes, cells)
+        moments = grid[:, below].take(cell, axis=1)
         if self.score:
-            moments += (above - below).take(cell, axis=0) * (position - point)[:, None]
+            beyond = position - point
+            for row, rise in zip(moments, np.diff(grid)[:, below], strict=True):
+                row += rise.take(cell) * beyond
         names = [weight_term(name) for name in self.relatives]
-        history = Block("history", names, np.ascontiguousarray(moments[:, :-1]))
-        return Posterior([*steps, history], np.sqrt(moments[:, -1]))
+        return Posterior([*steps, Block("history", names, moments[:-1].T)], np.sqrt(moments[-1]))

@@ -11,9 +11,10 @@ from famrisk_cli.kernels.normal import normal_cdf
 from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 from famrisk_cli.methods.prs_fh.terms import PARTS, Block, Terms, history_terms
 from famrisk_cli.resources import spans
-from famrisk_cli.stats.logistic import ROWS_PER_PIECE, expit
+from famrisk_cli.stats.logistic import ROWS_PER_PIECE, expit, product
 
 NEVER_CERTAIN = 1e-12
+TIE = 1e-7
 MOST_SLICES = 500
 FEWEST_PER_SLICE = 5
 
@@ -86,7 +87,9 @@ class Prediction:
 
     @cached_property
     def _linear(self) -> Floats:
-        return reduce(np.add, (np.dot(block.values, self._slopes(block)) for block in self._blocks))
+        return reduce(
+            np.add, (product(block.values, self._slopes(block)) for block in self._blocks)
+        )
 
     @cached_property
     def risk(self) -> Floats:
@@ -104,7 +107,7 @@ class Prediction:
         for block in self._blocks:
             means = [self.terms.standards.means.get(name, 0.0) for name in block.names]
             average = means @ self._slopes(block)
-            parts[block.part] += np.dot(block.values, self._slopes(block)) - average
+            parts[block.part] += product(block.values, self._slopes(block)) - average
             parts["baseline"] += average
         # Adding the parts in turn also serves where the index is not linear in them.
         totals = [self._index_of(total) for total in np.cumsum(list(parts.values()), axis=0)]
@@ -149,6 +152,7 @@ def percentiles(risks: Floats, slices: Floats) -> Floats:
     """From 0 to 100. People who tie, to within rounding, get the middle of their range."""
     levels = np.concatenate([[0], 100 * (np.arange(len(slices)) + 0.5) / len(slices), [100]])
     knots = np.concatenate([[0], slices, [1]])
-    return (
-        np.interp(risks * (1 - 1e-7), knots, levels) + np.interp(risks * (1 + 1e-7), knots, levels)
-    ) / 2
+    # The mean of the two sides, as one line through twice the knots.
+    moved = knots / (1 - TIE), knots / (1 + TIE)
+    both = np.union1d(*moved)
+    return np.interp(risks, both, sum(np.interp(both, side, levels) for side in moved) / 2)

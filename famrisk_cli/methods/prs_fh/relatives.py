@@ -84,7 +84,7 @@ def _tally(cohort: Cohort, relatives: Floats, affected: Floats) -> _Tally:
     answer = (relatives * base + affected + 1) * 2 + cohort.status
     people = np.bincount(answer[known].astype(np.intp))
     given = np.flatnonzero(people)
-    share = cohort.mean(np.where(known, cohort.status, np.nan))
+    share = cohort.mean(cohort.status, known)
     threshold = -ndtri(share if 0 < share < 1 else cohort.population_prevalence)
     columns = np.array([given % 2, given // 2 // base, given // 2 % base - 1, people[given]], float)
     return _Tally(columns[0], columns[1], columns[2], columns[3], threshold)

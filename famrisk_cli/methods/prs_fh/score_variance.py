@@ -53,10 +53,11 @@ def estimate_score_variance(
 ) -> ScoreVariance:
     """Equation 4 for the scores combined by `slopes`; 0 if the test's `p` is not significant."""
     names, prevalence = cohort.inputs.score_names, cohort.population_prevalence
-    spread = cohort.mean((standardised @ slopes) ** 2) ** 0.5
+    combined = np.dot(standardised, slopes)
+    spread = cohort.mean(combined**2) ** 0.5
     if spread < 1e-12:
         return ScoreVariance(dict.fromkeys(names, 0.0), 0.0, p=p)
-    score, excess = standardised @ slopes / spread, cohort.status - prevalence
+    score, excess = combined / spread, cohort.status - prevalence
     threshold = -NormalDist().inv_cdf(prevalence)
     height, covariance = NormalDist().pdf(threshold), cohort.mean(score * excess)
     weights = dict(zip(names, (np.copysign(1, covariance) * slopes / spread).tolist(), strict=True))

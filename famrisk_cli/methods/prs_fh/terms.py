@@ -43,7 +43,7 @@ class Scale:
 
 def plausible_limits(values: Floats) -> tuple[float, float] | None:
     """A code's two values, or else a wide range that tells nobody's own. None for a constant."""
-    known = values[~np.isnan(values)]
+    known = values[~np.isnan(values)] if np.isnan(values).any() else values
     if not len(known) or (low := float(known.min())) == (high := float(known.max())):
         return None
     if ((known == low) | (known == high)).all():
@@ -70,7 +70,7 @@ class Standards:
 
     def combined(self, weights: Mapping[str, float], scores: Floats) -> Floats:
         """One score from several, whose columns are in the order of `weights`."""
-        return self.standardised(list(weights), scores) @ list(weights.values())
+        return np.dot(self.standardised(list(weights), scores), list(weights.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +84,12 @@ class Block:
     @staticmethod
     def of(part: str, columns: Mapping[str, Floats], people: int) -> "Block":
         values = np.array(list(columns.values())).reshape(len(columns), people)
-        return Block(part, list(columns), np.ascontiguousarray(values.T))
+        return Block(part, list(columns), values.T)
 
 
 def _filled(values: Floats, filler: Floats | float) -> Floats:
-    return np.where(np.isnan(values), filler, values)
+    unknown = np.isnan(values)
+    return np.where(unknown, filler, values) if unknown.any() else values
 
 
 class Terms:
@@ -110,16 +111,23 @@ class Terms:
     @cached_property
     def covariates(self) -> Block:
         names, values = self.inputs.covariate_names, self.inputs.covariates
-        if np.isnan(values).any():
-            values = _filled(values, np.array([self.standards.mean(name) for name in names]))
-        return Block("covariates", names, values)
+        means = np.array([self.standards.mean(name) for name in names])
+        return Block("covariates", names, _filled(values, means))
 
     @cached_property
     def sibling_count(self) -> Floats:
         reports, mean = self.inputs.reports, self.standards.mean
         name, flag = reports.count_name, reports.affected["sibling"]
         given_flag = [mean(f"{name}|sibling=0"), mean(f"{name}|sibling=1")]
-        return _filled(reports.count, np.select([flag == 0, flag == 1], given_flag, mean(name)))
+        count = reports.count.copy()
+        unknown = np.flatnonzero(np.isnan(count))
+        flag = flag[unknown]
+        count[unknown] = np.select([flag == 0, flag == 1], given_flag, mean(name))
+        return count
+
+    @cached_property
+    def _sibling_group(self) -> Floats:
+        return np.minimum(self.inputs.reports.all_siblings, len(SIBLING_GROUPS))
 
     def history_column(self, term: str) -> Floats:
         reports, mean = self.inputs.reports, self.standards.mean
@@ -134,8 +142,9 @@ class Terms:
             none = np.prod([1 - self.history_column(name) for name in reports.affected], axis=0)
             return _filled(reports.flag(term), 1 - none)
         if term in SIBLING_GROUPS:
-            group = np.minimum(reports.all_siblings, len(SIBLING_GROUPS))
-            return np.where(np.isnan(group), mean(term), group == SIBLING_GROUPS.index(term) + 1)
+            member = (self._sibling_group == SIBLING_GROUPS.index(term) + 1).astype(float)
+            member[np.isnan(self._sibling_group)] = mean(term)
+            return member
         return _filled(reports.affected[term], mean(term))
 
     def history(self, terms: Sequence[str]) -> Block:
@@ -147,18 +156,14 @@ class Terms:
 
 def _history_means(cohort: Cohort) -> dict[str, float]:
     reports = cohort.inputs.reports
-    columns = dict(reports.affected)
-    if "sibling" in columns and not np.isnan(reports.count).all():
-        flag, name = columns["sibling"], reports.count_name
-        columns[name] = reports.count
-        columns["sibling|count>0"] = np.where(reports.count > 0, flag, np.nan)
+    means = {name: cohort.mean(flag) for name, flag in reports.affected.items()}
+    if "sibling" in means and not np.isnan(reports.count).all():
+        flag, name = reports.affected["sibling"], reports.count_name
+        means[name] = cohort.mean(reports.count)
+        means["sibling|count>0"] = cohort.mean(flag, reports.count > 0, means["sibling"])
         for code in (0, 1):
-            columns[f"{name}|sibling={code}"] = np.where(flag == code, reports.count, np.nan)
-    return {
-        term: cohort.mean(values)
-        for term, values in columns.items()
-        if "|" not in term or not np.isnan(values).all()
-    }
+            means[f"{name}|sibling={code}"] = cohort.mean(reports.count, flag == code, means[name])
+    return means
 
 
 def learn_terms(cohort: Cohort, history: Sequence[str]) -> Terms:
@@ -170,11 +175,7 @@ def learn_terms(cohort: Cohort, history: Sequence[str]) -> Terms:
         varies = score.min() < score.max()
         scales[name] = Scale(mean, cohort.mean((score - mean) ** 2) ** 0.5 if varies else 1.0)
     means = _history_means(cohort)
-    complete_means = cohort.weights @ inputs.covariates / len(inputs)
-    for name, mean, column in zip(
-        inputs.covariate_names, complete_means, inputs.covariates.T, strict=True
-    ):
-        means[name] = cohort.mean(np.ascontiguousarray(column)) if np.isnan(mean) else float(mean)
+    means |= zip(inputs.covariate_names, map(cohort.mean, inputs.covariates.T), strict=True)
     terms = Terms(inputs, Standards(scales, means))
     for term in history:
         if term not in means:
