@@ -5,7 +5,7 @@ standardisation. Percentiles come from the reference's own z-scores, which need 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,10 @@ def _quantiles(z_scores: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class ScoreScale:
-    """`mean` and `log_variance` are an intercept and then a slope for each of `components`."""
+    """`mean` and `log_variance` are an intercept and then a slope for each of `components`.
+
+    `axes` has the signatures of those components' loadings, where they are known.
+    """
 
     components: tuple[str, ...]
     people: int
@@ -70,6 +73,7 @@ class ScoreScale:
     log_variance: Floats
     quantiles: Floats
     quantile_percentiles: Floats
+    axes: Mapping[str, float] = field(default_factory=dict)
 
     @staticmethod
     def fit(score: Floats, pcs: Floats, names: Sequence[str] = ()) -> "ScoreScale":
@@ -105,7 +109,10 @@ class ScoreScale:
         expected = [terms, terms, quantiles, quantiles]
         if [len(array) for array in arrays] != expected or not np.isfinite(np.hstack(arrays)).all():
             raise ValueError("the scale of a score has too few or too many numbers")
-        return ScoreScale(tuple(entry["components"]), int(entry["people"]), *arrays)
+        mean, log_variance, z_scores, percentiles = arrays
+        axes = {name: float(value) for name, value in entry.get("axes", {}).items()}
+        components, people = tuple(entry["components"]), int(entry["people"])
+        return ScoreScale(components, people, mean, log_variance, z_scores, percentiles, axes)
 
     def z_scores(self, score: Floats, pcs: Floats) -> Floats:
         """NaN for whoever lacks the score or a component."""

@@ -3,7 +3,7 @@
 X holds the m variants that vary, each centred and divided by sqrt(2p(1 - p)); a missing call is 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ FEWEST_PASSES = 12
 MOST_PASSES = 400
 # Of the first eigenvalue: single precision cannot tell a smaller one from 0.
 NULL_EIGENVALUE = 1e-5
+# With fewer variants than this, keeping people's vectors orthogonal costs more than the products.
+FEW_VARIANTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +43,15 @@ class Components:
     passes: int
 
 
+def _by_variant(people: int, variants: int) -> bool:
+    """Whether to decompose X'X, which has G's eigenvalues, though a product takes two reads."""
+    return variants < min(people, FEW_VARIANTS)
+
+
 def memory_needed(people: int, variants: int, count: int) -> int:
-    per_person = 4 * capacity(count) + 24 * count + 48 * BLOCK
-    return people * per_person + variants * (100 + 24 * count)
+    length = variants if _by_variant(people, variants) else people
+    search = length * (4 * capacity(count) + 32 * BLOCK)
+    return search + people * (32 * count + 16 * BLOCK) + variants * (100 + 24 * count)
 
 
 def _relationship_product(matrix: GenotypeMatrix, coding: Floats, vectors: Floats) -> Floats:
@@ -54,6 +62,20 @@ def _relationship_product(matrix: GenotypeMatrix, coding: Floats, vectors: Float
         weights = np.einsum("jc,jck->jk", coding[variants], block.code_sums(panels))
         block.add_products(coding[variants, :, None] * weights[:, None, :], sums)
     return np.ascontiguousarray(sums.matrix().T)
+
+
+def _correlation_product(matrix: GenotypeMatrix, coding: Floats, vectors: Floats) -> Floats:
+    """X' X V."""
+    image = matrix.transposed_multiply(coding, matrix.multiply(coding, vectors.T))
+    return np.ascontiguousarray(image.T)
+
+
+def _among_people(matrix: GenotypeMatrix, coding: Floats, found: Eigenpairs) -> Eigenpairs:
+    """G's eigenpairs from those of X'X. G's further eigenvalues are 0."""
+    people, variants = matrix.shape
+    vectors = matrix.multiply(coding, found.vectors.T.astype(np.float32)).T.astype(np.float64)
+    vectors /= np.maximum(np.sqrt(np.einsum("ki,ki->k", vectors, vectors)), 1e-30)[:, None]
+    return replace(found, vectors=vectors, weights=found.weights * variants / people)
 
 
 def shrinkage_factors(found: Eigenpairs) -> Floats:
@@ -77,8 +99,11 @@ def principal_components(
     variance = np.where(varies, moments.mean * (1 - moments.frequency), np.inf)
     scale = 1 / np.sqrt(variance * varies.sum())
     coding = (moments.centred() * scale[:, None]).astype(np.float32)
-    start = np.empty((BLOCK, people), np.float32)
-    start[:, matrix.samples.order()] = np.random.default_rng(seed).standard_normal(start.shape)
+    by_variant = _by_variant(*matrix.shape)
+    order = np.arange(len(scale)) if by_variant else matrix.samples.order()
+    multiply = _correlation_product if by_variant else _relationship_product
+    start = np.empty((BLOCK, len(order)), np.float32)
+    start[:, order] = np.random.default_rng(seed).standard_normal(start.shape)
     cheap_passes = max(FEWEST_PASSES, CHEAP_CALLS / people / len(scale))
 
     def is_done(passes: int, residual: float) -> bool:
@@ -89,9 +114,10 @@ def principal_components(
 
         def product(vectors: Floats) -> Floats:
             advance(1)
-            return _relationship_product(matrix, coding, vectors)
+            return multiply(matrix, coding, vectors)
 
         found = leading_eigenpairs(product, start, count, is_done)
+    found = _among_people(matrix, coding, found) if by_variant else found
     real = found.values > NULL_EIGENVALUE * found.values[0]
     scores, eigenvalues = found.vectors[real].T, found.values[real]
     # A sign that depends neither on the order of the people nor on which allele is counted.

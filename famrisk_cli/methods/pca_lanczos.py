@@ -84,10 +84,8 @@ def _whole(product: Product, size: int, count: int) -> Eigenpairs:
     identity = np.eye(size, dtype=np.float32)
     rows = [product(identity[block]) for block in spans(size, 2 * BLOCK)]
     values, vectors = _descending(np.concatenate(rows, dtype=np.float64))
-    weights = np.full(size, 1 / size)
-    return Eigenpairs(
-        values[:count], vectors.T[:count], np.zeros(count), len(rows), values, weights
-    )
+    weights, residuals = np.full(size, 1 / size), np.zeros(min(count, size))
+    return Eigenpairs(values[:count], vectors.T[:count], residuals, len(rows), values, weights)
 
 
 def leading_eigenpairs(

@@ -28,6 +28,11 @@ class Loadings:
         squares = self.values**2 * (self.frequency * (1 - self.frequency))[:, None]
         return squares / np.maximum(squares.sum(axis=0), 1e-300)
 
+    def signatures(self) -> Floats:
+        """A number for each component that tells its loadings from others, in any row order."""
+        lengths = np.linalg.norm(self.values, axis=0)
+        return self.frequency @ self.values / np.maximum(lengths, 1e-300)
+
 
 def project(matrix: GenotypeMatrix, loadings: Loadings, match: Match) -> Floats:
     """People x components.

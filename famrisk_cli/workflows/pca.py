@@ -15,7 +15,12 @@ from famrisk_cli.options.pca import PcaOptions
 from famrisk_cli.report.pca import write_fit_report
 from famrisk_cli.resources import require_memory
 from famrisk_cli.workflows.genotype_input import open_genotypes
-from famrisk_cli.workflows.pca_projection import component_columns, project_people
+from famrisk_cli.workflows.pca_projection import (
+    component_columns,
+    component_names,
+    project_people,
+    write_components,
+)
 from famrisk_cli.workflows.run import Run
 
 DEFAULT_COMPONENTS = 10
@@ -64,8 +69,8 @@ def _local_components(variants: Variants, found: Components) -> list[str]:
 
 
 def _write(options: PcaOptions, run: Run, matrix: GenotypeMatrix, found: Components) -> None:
-    scores = component_columns(found.scores)
-    run.write_table("pcs", matrix.samples.columns() | scores)
+    names = component_names(len(found.eigenvalues))
+    write_components(run, matrix.samples, found.scores, Loadings(found.loadings, found.frequency))
     loadings = {"effect_freq": found.frequency} | component_columns(found.loadings)
     run.write_table("loadings", matrix.variants.columns() | loadings)
     figures = {
@@ -74,11 +79,11 @@ def _write(options: PcaOptions, run: Run, matrix: GenotypeMatrix, found: Compone
         "shrinkage": found.shrinkage,
         "residual": found.residuals,
     }
-    run.write_table("eigenvalues", {"component": list(scores), **figures})
+    run.write_table("eigenvalues", {"component": names, **figures})
     header = ["component", *figures]
     rows = [
         [name, *(f"{value:.4g}" for value in row)]
-        for name, *row in zip(scores, *figures.values(), strict=True)
+        for name, *row in zip(names, *figures.values(), strict=True)
     ]
     show_table(header, rows)
     warnings = _local_components(matrix.variants, found)

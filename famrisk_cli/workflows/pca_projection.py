@@ -36,6 +36,14 @@ def component_columns(values: Floats) -> dict[str, Floats]:
     return dict(zip(component_names(values.shape[1]), values.T, strict=True))
 
 
+def write_components(run: Run, samples: Samples, scores: Floats, loadings: Loadings) -> None:
+    """The table, and what `axes.py` needs to tell it from components found anew."""
+    columns = component_columns(scores)
+    run.write_table("pcs", samples.columns() | columns)
+    signatures = dict(zip(columns, loadings.signatures(), strict=True))
+    run.write_document("axes", "axes", {"signatures": signatures})
+
+
 def _read_loadings(path: Path, wanted: int | None) -> tuple[Variants, Loadings]:
     weights = read_weights(path)
     columns = {name.upper(): values for name, values in weights.scores.items()}
@@ -130,7 +138,7 @@ def project_people(options: PcaOptions, run: Run, matrix: GenotypeMatrix, file: 
         if unknown.all():
             raise InputError(f"{message}. Check their call rates with famrisk qc.")
         warn(f"{message}, and get NA.")
-    run.write_table("pcs", matrix.samples.columns() | component_columns(projected))
+    write_components(run, matrix.samples, projected, loadings)
     if options.plots:
         fitted = reference.scores if reference else None
         write_projection_report(run.outputs.path, projected, fitted)

@@ -26,7 +26,7 @@ from famrisk_cli.resources import require_memory
 from famrisk_cli.workflows.genotype_input import open_genotypes
 from famrisk_cli.workflows.run import Run
 
-BYTES_PER_VARIANT = 400
+BYTES_PER_PERSON, BYTES_PER_VARIANT = 200, 400
 # Genotyping faults touch fewer variants than this share.
 SUSPICIOUS_SHARE = 0.05
 
@@ -98,13 +98,15 @@ def _filter_variants(options: QcOptions, run: Run, variants: Variants, counted: 
 
 def qc(options: QcOptions, run: Run) -> None:
     matrix = open_genotypes(options)
-    require_memory(BYTES_PER_VARIANT * matrix.shape[1], f"QC of {matrix.shape[1]:,} variants")
+    people, variants = matrix.shape
+    needed = BYTES_PER_PERSON * people + BYTES_PER_VARIANT * variants + 2 * matrix.chunk_bytes
+    require_memory(needed, f"QC of {people:,} people and {variants:,} variants")
     unknown = (matrix.sex == UNKNOWN_SEX).sum()
     if unknown and np.isin(matrix.variants.chrom, (X, Y)).any():
         warn(f"{unknown:,} people of unknown sex count as female on X and Y.")
 
     def compute(shard: Shard) -> State:
-        share = matrix.select_variants(shard.span(matrix.shape[1]))
+        share = matrix.select_variants(shard.span(variants))
         missing, possible = missing_calls(share)
         return {"missing": missing, "possible": possible, "tally": tally(share).sums}
 

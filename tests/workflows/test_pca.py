@@ -47,10 +47,10 @@ def assert_agrees_with_plink2(prefix, peer, folder):
     np.testing.assert_allclose(ours * np.sign((ours * theirs).sum().values), theirs, atol=1e-4)
 
 
-@pytest.mark.parametrize("people", [60, 400])
-def test_agrees_with_plink2_with_no_structure_to_help(people, peer, tmp_path):
-    chromosomes = ["1"] * 1400 + ["X"] * 100
-    prefix = write_fileset(tmp_path / "g", random_calls(people, 1500), chromosome=chromosomes)
+@pytest.mark.parametrize(("people", "variants"), [(60, 1500), (400, 1500), (500, 400)])
+def test_agrees_with_plink2_with_no_structure_to_help(people, variants, peer, tmp_path):
+    chromosomes = ["1"] * (variants - 100) + ["X"] * 100
+    prefix = write_fileset(tmp_path / "g", random_calls(people, variants), chromosome=chromosomes)
     assert_agrees_with_plink2(prefix, peer, tmp_path)
 
 
@@ -77,6 +77,17 @@ def test_few_variants_give_few_components(tmp_path):
     exact = np.linalg.svd((calls - mean) / np.sqrt(mean * (1 - mean / 2)))[1] ** 2 / 3
     np.testing.assert_allclose(result.table("eigenvalues").eigenvalue, exact, rtol=1e-5)
     assert "only 3 components" in result.log
+
+
+def test_shrinkage_is_that_of_leaving_people_out_with_more_people_than_variants(tmp_path):
+    rng = np.random.default_rng(2)
+    frequencies = 0.5 + np.outer([-1, 1], rng.normal(0, 0.02, 600))
+    calls = rng.binomial(2, frequencies[np.arange(9000) % 2]).astype(float)
+    prefix = write_fileset(tmp_path / "fit", calls[:800])
+    fit = famrisk_cli.pca(bfile=prefix, components=1, plots=False, out=prefix)
+    assert fit.table("eigenvalues").shrinkage[0] < 0.85
+    new = components(project(tmp_path, calls[800:]))
+    assert new.std() == pytest.approx(components(fit).std(), rel=0.05)
 
 
 def test_threads_and_the_order_of_people_do_not_matter(cohort, tmp_path):
@@ -153,3 +164,19 @@ def test_an_adjusted_score_is_standard_in_each_population(cohort):
     # Three standard errors, with 200 people in the reference and 300 new ones in each population.
     np.testing.assert_allclose(z_scores.mean(), 0, atol=0.27)
     np.testing.assert_allclose(z_scores.std(), 1, atol=0.2)
+
+
+def test_a_frozen_scale_refuses_components_found_anew(cohort, tmp_path):
+    folder, *_, fit, _ = cohort
+    options = {"weights": fit.files["loadings.tsv"], "weight_cols": "PC4", "pc_cols": "PC1,PC2"}
+    frozen = famrisk_cli.score(
+        bfile=folder / "fit", pcs=fit.files["pcs.tsv"], out=tmp_path / "a", **options
+    ).files["reference.json"]
+    options |= {"bfile": folder / "new", "reference": frozen, "out": tmp_path / "b"}
+    anew = famrisk_cli.pca(bfile=folder / "new", components=2, plots=False, out=tmp_path / "anew")
+    with pytest.raises(InputError, match="comes from other loadings"):
+        famrisk_cli.score(pcs=anew.files["pcs.tsv"], **options)
+    resaved = tmp_path / "resaved.csv"
+    fit.table("loadings")[::-1].to_csv(resaved, index=False, float_format="%.6g")
+    projected = famrisk_cli.pca(bfile=folder / "new", loadings=resaved, out=tmp_path / "projected")
+    assert "adjusted.tsv" in famrisk_cli.score(pcs=projected.files["pcs.tsv"], **options).files
