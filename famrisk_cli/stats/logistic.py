@@ -23,9 +23,10 @@ Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
 ROWS_PER_PIECE = 8192
 THINNING = 16
 MOST_STEPS = 200
-# Of the Newton decrement, the squared length of the next step in standard errors. Divided
-# among the people, it bounds the mean square of the changes still due to their risks.
-CONVERGED_PER_PERSON = 1e-15
+# Of the Newton decrement, the squared length of the next step in standard errors.
+CONVERGED = 1e-12
+# Refits of a large sample stop within 0.001 standard errors, which spares a pass in three.
+REFIT_CONVERGED = 1e-6
 NEARLY_CONVERGED = 1e-4
 COLLINEAR = 1e-11
 PRIOR_SD = 2.5
@@ -191,6 +192,15 @@ class Regression:
             else (point, used)
         )
 
+    def _is_last(self, decrement: float, previous: float, is_refit: bool) -> bool:
+        """Whether the next step will do. A large sample trusts it to gain as much as the last."""
+        if len(self._pieces) < THINNING or previous == np.inf:
+            return decrement < CONVERGED
+        left = decrement * min(1, decrement / previous)
+        if is_refit:
+            return left < REFIT_CONVERGED and decrement < REFIT_CONVERGED**0.25
+        return left < CONVERGED and decrement < NEARLY_CONVERGED
+
     def _maximise(self, start: LogisticFit | None, separated: bool) -> LogisticFit | None:
         """None if the likelihood has no maximum."""
         total = float(self._weights.sum())
@@ -209,11 +219,7 @@ class Regression:
                 information = point.information
             step = _inverse(information, used) @ point.gradient
             decrement = float(step @ point.gradient)
-            # What will be left after this step, if it does as well as the last one.
-            left = decrement * min(1, decrement / previous) if previous < np.inf else decrement
-            # In a small sample that step would still move the standard errors.
-            left = decrement if len(self._pieces) == 1 else left
-            if left < CONVERGED_PER_PERSON * len(self._sign) and decrement < NEARLY_CONVERGED:
+            if self._is_last(decrement, previous, start is not None):
                 return LogisticFit(point.coefficients + step, information, used, separated, total)
             # Newton's method ends quadratically, unless a coefficient is on its way to infinity.
             crawling = exact and was_exact and previous / 10 < decrement < NEARLY_CONVERGED

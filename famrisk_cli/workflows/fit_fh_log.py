@@ -11,6 +11,7 @@ from famrisk_cli.methods.prs_fh.relatives import HIGHEST
 from famrisk_cli.methods.prs_fh.score_variance import SIGNIFICANT
 from famrisk_cli.methods.prs_fh.terms import weight_term
 from famrisk_cli.options.fit_fh import FitFhOptions
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.metrics import auc, liability_r2
 from famrisk_cli.workflows.fit_fh_inputs import Group
 from famrisk_cli.workflows.fit_fh_outputs import Result
@@ -104,11 +105,14 @@ def _describe_liabilities(name: str, model: Liabilities) -> None:
 
 def _show_accuracy(result: Result) -> None:
     cohort = result.group.cohort
-    measures = {}
-    for name, risks in result.out_of_fold.items():
+
+    def measure(risks: Floats) -> Floats:
         observed = max(_correlation(risks, cohort), 0) ** 2
         r2 = liability_r2(observed, cohort.population_prevalence, cohort.case_share)
-        measures[name] = np.array([auc(risks, cohort.status), r2])
+        return np.array([auc(risks, cohort.status), r2])
+
+    found = parallel_map(measure, result.out_of_fold.values())
+    measures = dict(zip(result.out_of_fold, found, strict=True))
     header = ["method", "out-of-fold AUC", "liability R2"]
     if NULL_METHOD in measures:
         header += ["AUC over covariates", "R2 over covariates"]

@@ -62,3 +62,16 @@ def test_a_warm_start_ends_where_a_cold_one_does(data, rare_rows):
     warm = fit_logistic(design[1000:], status[1000:], start=fit_logistic(design, status))
     cold = fit_logistic(design[1000:], status[1000:])
     assert_allclose(warm.coefficients, cold.coefficients, atol=1e-6)
+
+
+def test_a_large_refit_ends_within_a_thousandth_of_a_standard_error():
+    rng = np.random.default_rng(1)
+    design = np.column_stack([np.ones(160_000), rng.normal(size=(160_000, 8))])
+    status = rng.random(160_000) < expit(design[:, 1] - 3)
+    warm = fit_logistic(design[16_000:], status[16_000:], start=fit_logistic(design, status))
+    cold = fit_logistic(design[16_000:], status[16_000:])
+    slope = (status - expit(design @ cold.coefficients))[16_000:] @ design[16_000:]
+    assert slope @ cold.covariance @ slope < 1e-10
+    assert (
+        abs(warm.coefficients - cold.coefficients) < 1e-3 * np.diag(cold.covariance) ** 0.5
+    ).all()
