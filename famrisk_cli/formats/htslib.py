@@ -1,4 +1,4 @@
-"""BCF, VCF gzipped in one piece, and indexed look-ups in either, through cyvcf2."""
+"""Look-ups through the index of a VCF or BCF file, by cyvcf2."""
 
 import os
 import warnings
@@ -17,10 +17,10 @@ from famrisk_cli.data.variants import Variants, chromosome_code
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.decoded import Decode, DecodedSource, Sites, samples_named
 from famrisk_cli.formats.vcf import describe_fields, field_places
+from famrisk_cli.formats.vcf_fields import dosages_of
 from famrisk_cli.kernels.unpacking import NO_CALL
 from famrisk_cli.messages import note
 
-NO_ALLELE, END_OF_CALL = -1, -2
 # An index is used when the file has this many records for each site wanted.
 RECORDS_PER_LOOK_UP = 200
 # Padded alleles can put a variant this far before its site.
@@ -43,33 +43,11 @@ def _open(path: Path) -> Any:
     return cyvcf2.VCF(os.path.abspath(path))
 
 
-def _dosages(record: Any, alt: int, people: int) -> Floats:
-    """By the rules of `kernels/vcf.py`."""
-    dosages, is_haploid = np.full(people, np.nan, np.float32), np.zeros(people, bool)
+def _dosages(record: Any, alt: int) -> Floats:
+    fields = {key: record.format(key) for key in ("DS", "GP") if key in record.FORMAT}
     if "GT" in record.FORMAT:
-        calls = record.genotype.array()[:, :-1]
-        if calls.shape[1] > 2:
-            raise ValueError(f"{record.CHROM}:{record.POS} is more than diploid")
-        is_haploid = (calls[:, -1] == END_OF_CALL) | (calls.shape[1] == 1)
-        first, second = calls[:, 0], np.where(is_haploid, calls[:, 0], calls[:, -1])
-        called = (first > NO_ALLELE) & (second > NO_ALLELE)
-        is_haploid &= called
-        np.add(first == alt, second == alt, out=dosages, where=called, dtype=np.float32)
-    if "DS" in record.FORMAT:
-        given = record.format("DS")[:, alt - 1]
-        given = np.where(is_haploid & (given <= 1), 2 * given, given)
-    elif "GP" in record.FORMAT:
-        shares, alleles = record.format("GP"), 1 + max(1, len(record.ALT))
-        copies = np.array([(a == alt) + (b == alt) for b in range(alleles) for a in range(b + 1)])
-        total, listed = np.nansum(shares, axis=1), np.isfinite(shares).sum(axis=1)
-        paired = np.nan_to_num(shares) @ copies[: shares.shape[1]]
-        given = np.where(listed == alleles, 2 * shares[:, alt], paired)
-        given = given / np.where(np.abs(total - 1) < 0.1, total, np.nan)
-    else:
-        return dosages
-    if ((given < 0) | (given > 2.01)).any():
-        raise ValueError(f"{record.CHROM}:{record.POS} has a dosage outside 0 to 2")
-    return np.where(np.isnan(given), dosages, np.minimum(given, 2))
+        fields["GT"] = record.genotype.array()[:, :-1]
+    return dosages_of(fields, alt, 1 + max(1, len(record.ALT)))
 
 
 @dataclass
@@ -101,7 +79,7 @@ class HtslibSource(DecodedSource):
         def decode(rows: Integers, out: np.ndarray) -> None:
             for row, own in zip(rows.tolist(), out, strict=True):
                 record = self.cursor.seek(int(self.sites.record[row]))
-                dosages = _dosages(record, int(self.sites.alt[row]), len(self.samples))
+                dosages = _dosages(record, int(self.sites.alt[row]))
                 own[: len(dosages)] = (
                     dosages if self.has_dosages else np.nan_to_num(dosages, nan=NO_CALL)
                 )
@@ -143,11 +121,6 @@ def _source(
     has_dosages = describe_fields(path, field_places([record[-1] for record in listed]), sites)
     sex = np.zeros(len(samples), np.int8)
     return HtslibSource(path, samples, sex, sites, has_dosages, Cursor(records))
-
-
-def open_with_htslib(path: Path, id_delimiter: str | None) -> HtslibSource:
-    with _reading(path):
-        return _source(path, lambda: iter(_open(path)), id_delimiter)
 
 
 def open_at_sites(path: Path, wanted: Variants, id_delimiter: str | None) -> HtslibSource | None:

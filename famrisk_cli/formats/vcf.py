@@ -1,4 +1,4 @@
-"""VCF text, plain or bgzipped: one scan lists the variants, and then only wanted lines are read."""
+"""VCF text: one scan lists the variants, and then only wanted lines are read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +11,9 @@ import numpy as np
 from famrisk_cli.data.arrays import Bytes, Integers, factorize
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.bed import read_positions
-from famrisk_cli.formats.bgzf import SeekableText
 from famrisk_cli.formats.decoded import Decode, DecodedSource, Sites, opened, samples_named
 from famrisk_cli.formats.delimited import Layout
+from famrisk_cli.formats.seekable import SeekableText
 from famrisk_cli.formats.tables import table_at
 from famrisk_cli.kernels.vcf import (
     FIXED_COLUMNS,
@@ -47,7 +47,7 @@ class VcfSource(DecodedSource):
     starts: Integers
     fields: Integers
 
-    def _decode_run(self, file: int, rows: Integers, out: np.ndarray) -> None:
+    def decode_run(self, file: int, rows: Integers, out: np.ndarray) -> None:
         records, fault = self.sites.record[rows], np.zeros(1, np.int64)
         start = int(self.starts[records[0]])
         text = _buffer(self.text, file, start, int(self.starts[records[-1] + 1]))
@@ -70,7 +70,7 @@ class VcfSource(DecodedSource):
             starts, stops = self.starts[records], self.starts[records + 1]
             is_far = (starts[1:] - stops[:-1] > NEAR) | (np.diff(starts // (2 * PIECE_BYTES)) > 0)
             for start, stop in pairwise([0, *(np.flatnonzero(is_far) + 1).tolist(), len(rows)]):
-                self._decode_run(file, rows[start:stop], out[start:stop])
+                self.decode_run(file, rows[start:stop], out[start:stop])
 
         with opened(self.path) as file:
             yield decode
@@ -108,12 +108,15 @@ def _scan_piece(text: SeekableText, file: int, piece: slice) -> tuple[bytes, Int
 
 def field_places(formats: list[str]) -> Integers:
     """For each FORMAT: whether it starts with GT, and the places of DS and GP."""
-    keys = [cell.split(":") for cell in formats]
-    places = [
-        [each[0] == "GT", *(each.index(key) if key in each else NO_FIELD for key in ("DS", "GP"))]
-        for each in keys
-    ]
-    return np.array(places, np.int16).reshape(-1, 3)
+    places = {
+        cell: [
+            keys[0] == "GT",
+            *(keys.index(key) if key in keys else NO_FIELD for key in ("DS", "GP")),
+        ]
+        for cell in set(formats)
+        for keys in [cell.split(":")]
+    }
+    return np.array([places[cell] for cell in formats], np.int16).reshape(-1, 3)
 
 
 def describe_fields(path: Path, fields: Integers, sites: Sites) -> bool:

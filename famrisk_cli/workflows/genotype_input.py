@@ -36,7 +36,8 @@ def _expanded(patterns: Files | None, suffix: str) -> list[str]:
 
 
 def _open_vcf(path: Path, options: GenotypeOptions, sites: Variants | None) -> Source:
-    from famrisk_cli.formats.bgzf import SeekableText
+    from famrisk_cli.formats.bcf import is_bcf, open_bcf
+    from famrisk_cli.formats.seekable import open_seekable
     from famrisk_cli.formats.vcf import open_vcf
 
     if sites and any(os.path.exists(f"{path}.{index}") for index in ("tbi", "csi")):
@@ -44,11 +45,8 @@ def _open_vcf(path: Path, options: GenotypeOptions, sites: Variants | None) -> S
 
         if source := open_at_sites(path, sites, options.id_delim):
             return source
-    if (text := SeekableText.open(path)) and path.suffix != ".bcf":
-        return open_vcf(text, options.id_delim)
-    from famrisk_cli.formats.htslib import open_with_htslib
-
-    return open_with_htslib(path, options.id_delim)
+    text = open_seekable(path)
+    return (open_bcf if is_bcf(text) else open_vcf)(text, options.id_delim)
 
 
 def _open_bgens(options: GenotypeOptions) -> list[Source]:

@@ -21,6 +21,7 @@ from famrisk_cli.options.score import ScoreOptions
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
 from famrisk_cli.workflows.references import ADJUSTED_ENDINGS, read_references
 from famrisk_cli.workflows.run import Run
+from famrisk_cli.workflows.score_summaries import summaries
 from famrisk_cli.workflows.scoring import Scored, Scorer, open_for_scoring
 
 
@@ -95,6 +96,7 @@ def _adjust(
 ) -> list[Scored]:
     """Write z-scores and percentiles: on the reference's scale, or on one fitted and frozen now."""
     from famrisk_cli.methods.ancestry import ScoreScale
+    from famrisk_cli.workflows.axes import on_same_axes
 
     columns, adjusted = samples.columns(), []
     components: dict[tuple[str, ...], Floats] = {}
@@ -114,6 +116,7 @@ def _adjust(
         if names not in components:
             components[names] = _components(run, options, samples, list(names))
         scale = scale or ScoreScale.fit(score.sums, components[names], names)
+        scale = on_same_axes(scale, options.pcs, options.reference)
         for ending, convert in zip(
             ADJUSTED_ENDINGS, (scale.z_scores, scale.percentiles), strict=True
         ):
@@ -156,7 +159,9 @@ def score(options: ScoreOptions, run: Run) -> None:
         has_scales = all(each.reference and each.reference.scale for each in sound)
         if options.standardise or options.pcs is not None or has_scales:
             sound = _adjust(run, options, matrix.samples, sound)
-        run.write_document("reference", "reference", {"references": [s.reference for s in sound]})
+        sums = {each.name: each.sums for each in sound if each.sums is not None}
+        frozen = {"references": [each.reference for each in sound], "summaries": summaries(sums)}
+        run.write_document("reference", "reference", frozen)
     for each in sound:
         scorer.describe(each)
     _write_matching(run, scores)

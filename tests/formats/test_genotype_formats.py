@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import famrisk_cli
 from famrisk_cli import InputError
-from famrisk_cli.formats import vcf
+from famrisk_cli.formats import bcf, seekable, vcf
 from famrisk_cli.options.common import GenotypeOptions
 from famrisk_cli.resources import spending
 from famrisk_cli.workflows.genotype_input import open_genotypes
@@ -69,15 +69,21 @@ def values(**options):
 
 
 @pytest.mark.parametrize("records", [CALLS, DOSAGES], ids=["calls", "dosages"])
-@pytest.mark.parametrize("form", ["text", "windows", "gzip", "bgzip", "bcf"])
+@pytest.mark.parametrize("form", ["text", "windows", "gzip", "bgzip", "bcf", "plain bcf"])
 def test_every_kind_of_vcf_cell(peer, tmp_path, monkeypatch, records, form):
     monkeypatch.setattr(vcf, "PIECE_BYTES", 37)
+    monkeypatch.setattr(bcf, "PIECE_BYTES", 11)
+    monkeypatch.setattr(seekable, "ENTRY_SPACING", 64)
     path, content = tmp_path / "x.vcf", vcf_text(records)
     path.write_bytes(
         (content.rstrip().replace("\n", "\r\n") if form == "windows" else content).encode()
     )
     if form == "gzip":
-        (path := tmp_path / "x.vcf.gz").write_bytes(gzip.compress(content.encode()))
+        members = [gzip.compress(part.encode()) for part in (content[:-90], content[-90:])]
+        (path := tmp_path / "x.vcf.gz").write_bytes(b"".join(members))
+    if form == "plain bcf":
+        peer("bcftools", "view", "-o", tmp_path / "x.bcf", path)
+        (path := tmp_path / "u.bcf").write_bytes(gzip.decompress((tmp_path / "x.bcf").read_bytes()))
     if form in ("bgzip", "bcf"):
         path = tmp_path / ("x.bcf" if form == "bcf" else "x.vcf.gz")
         peer("bcftools", "view", "-o", path, tmp_path / "x.vcf")
@@ -125,7 +131,17 @@ def test_cineca_is_the_same_from_bed_pgen_and_vcf(public_data, tmp_path):
 def imputed(peer, tmp_path_factory):
     prefix = tmp_path_factory.mktemp("imputed") / "x"
     peer(
-        "plink2", "--dummy", 301, 400, 0.02, "acgt", "dosage-freq=0.4", "--seed", 1, "--out", prefix
+        "plink2",
+        "--dummy",
+        301,
+        400,
+        0.001,
+        "acgt",
+        "dosage-freq=0.4",
+        "--seed",
+        1,
+        "--out",
+        prefix,
     )
     variants = pd.read_csv(f"{prefix}.pvar", sep="\t")
     weights = np.random.default_rng(0).normal(size=400)
@@ -145,6 +161,8 @@ def imputed(peer, tmp_path_factory):
         (["--export", "bgen-1.3", "bits=13"], ["--bgen", "{}.bgen", "ref-last"]),
         (["--export", "vcf", "bgz", "vcf-dosage=DS"], ["--vcf", "{}.vcf.gz", "dosage=DS"]),
         (["--export", "vcf", "bgz"], ["--vcf", "{}.vcf.gz"]),
+        (["--export", "bcf"], ["--bcf", "{}.bcf"]),
+        (["--export", "bcf", "vcf-dosage=DS"], ["--bcf", "{}.bcf", "dosage=DS"]),
     ],
 )
 def test_plink2s_exports_give_plink2s_sums(peer, imputed, tmp_path, export, read):
@@ -152,6 +170,7 @@ def test_plink2s_exports_give_plink2s_sums(peer, imputed, tmp_path, export, read
     peer("plink2", "--pfile", prefix, *export, "--out", tmp_path / "x")
     read = [word.format(tmp_path / "x") for word in read]
     peer("plink2", *read, "--score", weights, "header", "cols=scoresums", "--out", tmp_path / "p")
+    read = [word.replace("--bcf", "--vcf") for word in read]
     options = {flag[2:]: read[at + 1] for at, flag in enumerate(read) if flag.startswith("--")}
     ours = sums(run_score(tmp_path, weights, **options, threads=2))
     # plink2 rounds dosages to 1/16384.
@@ -234,12 +253,18 @@ def intact(peer, tmp_path_factory):
     (folder / "x.vcf").write_text(vcf_text(CALLS))
     (folder / "d.vcf").write_text(vcf_text(DOSAGES))
     peer("bcftools", "view", "-o", folder / "x.vcf.gz", folder / "x.vcf")
+    (folder / "g.vcf.gz").write_bytes(gzip.compress(vcf_text(CALLS).encode()))
+    for name in "xd":
+        peer("bcftools", "view", "-o", folder / f"{name}.bcf", folder / f"{name}.vcf")
+        (folder / f"{name}.bcf").write_bytes(gzip.decompress((folder / f"{name}.bcf").read_bytes()))
     write_bgen(folder / "x.bgen", compression=None)
     peer("plink2", "--dummy", 9, 5, "--seed", 1, "--make-bed", "--out", folder / "x")
     return folder
 
 
-@pytest.mark.parametrize("name", ["x.vcf", "d.vcf", "x.vcf.gz", "x.bgen", "x.bim", "x.fam"])
+@pytest.mark.parametrize(
+    "name", ["x.vcf", "d.vcf", "x.vcf.gz", "g.vcf.gz", "x.bcf", "d.bcf", "x.bgen", "x.bim", "x.fam"]
+)
 @given(
     edits=st.lists(
         st.tuples(st.integers(1, 220), st.integers(0, 3), st.binary(max_size=3)),

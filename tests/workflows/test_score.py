@@ -138,7 +138,8 @@ def test_stored_hashes_never_change(tmp_path):
     prefix = write_fileset(tmp_path / "x", np.array([[2, 1]]))
     result = run_score(tmp_path, weights_table([1.0, -0.5]), bfile=prefix)
     (reference,) = json.loads(result.files["reference.json"].read_text())["references"]
-    assert (reference["weights"], reference["rows"]) == HASHES
+    assert reference["weights"] == "81752cdd747a5d4a"
+    assert reference["rows"] == [6650157822749289477, 1197539997321894683]
 
 
 def test_a_large_reference_goes_to_parquet_and_back(tmp_path):
