@@ -66,6 +66,8 @@ class Pedigree:
 
     def with_unrelated(self, others: Samples) -> "Pedigree":
         """The pedigree followed by people of whom nothing is known."""
+        if not len(others):
+            return self
 
         def padded(values: NDArray[Any], fill: float) -> NDArray[Any]:
             return np.pad(values, (0, len(others)), constant_values=fill)

@@ -1,6 +1,8 @@
 """Pedigrees from a table or a `.fam`."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +17,19 @@ from famrisk_cli.data.arrays import (
     positions,
     take,
     text,
+    text_bytes,
     to_numpy,
 )
+from famrisk_cli.data.fingerprints import all_differ, fingerprints, match_distinct
 from famrisk_cli.data.pedigree import OLDEST_AGE, Pedigree
 from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.people import YES_NO, People, coded_numbers, read_people, read_sex
 from famrisk_cli.formats.tables import Table
+from famrisk_cli.kernels.names import SLOT_BITS, find_nearby
 from famrisk_cli.messages import note, some, warn
 from famrisk_cli.options.declare import File
+from famrisk_cli.resources import parallel_map, require_memory
 from famrisk_cli.stats.kinship import descent_order
 
 FATHER_NAMES = ("father_id", "fatherid", "PAT", "dadid", "paternal_id", "sire", "father")
@@ -35,11 +41,13 @@ ONSET_NAMES = ("onset_age", "age_at_onset", "age_of_onset", "age_at_diagnosis", 
 BIRTH_NAMES = ("birth_year", "year_of_birth", "yob")
 NOBODY = ("0", "-9")
 BIRTH_YEARS = (1000, 2200)
+BYTES_PER_PERSON = 200
 
 
-def _labels(table: Table, name: str) -> Text:
+def _labels(table: Table, name: str) -> tuple[Text, Flags]:
+    """A column of IDs, and which of its cells name somebody or something."""
     cells = table.ids(name)
-    return pc.if_else(pc.is_in(cells, value_set=text(NOBODY)), pa.nulls(1, pa.string())[0], cells)
+    return cells, ~to_numpy(pc.is_in(cells, value_set=text([*NOBODY, None])))
 
 
 def _scope(samples: Samples) -> Text | None:
@@ -47,45 +55,50 @@ def _scope(samples: Samples) -> Text | None:
     return None if samples.fid is None or samples.fid.equals(samples.iid) else samples.fid
 
 
-def _scoped(scope: Text | None, labels: Text, rows: Integers) -> Text:
-    chosen = take(labels, rows)
-    return chosen if scope is None else join_text(take(scope, rows), chosen, separator="\t")
+def _scoped(scope: Text | None, labels: Text) -> Text:
+    return labels if scope is None else join_text(scope, labels, separator="\t")
 
 
-def _note_other_families(samples: Samples, parents: Integers) -> None:
-    if (scope := _scope(samples)) is not None:
-        linked = np.flatnonzero(parents >= 0)
-        children = linked % len(samples)
-        apart = to_numpy(pc.not_equal(take(scope, children), take(scope, parents[linked])))
-        if len(children := np.unique(children[apart])):
-            names = some(samples.labels(children[:3]))
-            note(f"{len(children):,} people ({names}) have a parent whose IID is in another FID.")
+def _note_other_families(samples: Samples, scope: Text, parents: Integers) -> None:
+    changes = np.append(False, to_numpy(pc.not_equal(scope[1:], scope[:-1])))
+    run_of_rows = changes.cumsum(dtype=np.int32)
+    side, children = np.nonzero((parents >= 0) & (run_of_rows[parents] != run_of_rows))
+    apart = to_numpy(pc.not_equal(take(scope, children), take(scope, parents[side, children])))
+    if len(children := np.unique(children[apart])):
+        names = some(samples.labels(children[:3]))
+        note(f"{len(children):,} people ({names}) have a parent whose IID is in another FID.")
 
 
 def _link_parents(people: People) -> tuple[Integers, Samples]:
     """2 x people: the fathers' and mothers' rows; and the parents who come after the table's."""
     table, samples = people.table, people.samples
-    named = pa.concat_arrays(
-        [_labels(table, table.require(*names)) for names in (FATHER_NAMES, MOTHER_NAMES)]
-    )
-    given = np.flatnonzero(to_numpy(pc.is_valid(named)))
-    scope = _scope(samples)
-    scopes = None if scope is None else pa.concat_arrays([scope, scope])
-    rows = np.full(len(named), -1)
-    if len(pc.unique(samples.iid)) == len(samples):
-        # An IID that names one person may be a parent in another FID.
-        rows[given] = positions(take(named, given), samples.iid)
-        _note_other_families(samples, rows)
-    else:
-        everyone = _scoped(scope, samples.iid, np.arange(len(samples)))
-        rows[given] = positions(_scoped(scopes, named, given), everyone)
-    absent = given[rows[given] < 0]
-    keys = _scoped(scopes, named, absent)
+    scope, rows = _scope(samples), np.empty((2, len(samples)), np.int64)
+    # An IID that names one person may be a parent in another FID.
+    within = None if all_differ(samples.prints) else scope
+    everyone = _scoped(within, samples.iid)
+
+    def link_nearby(side: int) -> tuple[Text, Integers]:
+        named, given = _labels(table, table.require(*(FATHER_NAMES, MOTHER_NAMES)[side]))
+        wanted, recent = _scoped(within, named), np.zeros(1 << SLOT_BITS, np.int32)
+        find_nearby(*text_bytes(everyone), *text_bytes(wanted), recent, rows[side])
+        rows[side, ~given] = -1
+        left = np.flatnonzero(given & (rows[side] < 0))
+        return take(named, left), side * len(samples) + left
+
+    labels, places = zip(*map(link_nearby, range(2)), strict=True)
+    named, left = pa.concat_arrays(labels), np.concatenate(places)
+    scopes = None if scope is None else take(scope, left % len(samples))
+    wanted = named if within is None else _scoped(scopes, named)
+    prints = samples.prints if within is None else fingerprints(everyone)
+    rows.flat[left] = found = match_distinct(wanted, fingerprints(wanted), everyone, prints)
+    if scope is not None and within is None:
+        _note_other_families(samples, scope, rows)
+    absent = Samples(scopes, named, samples.source).take(found < 0)
+    keys = _scoped(absent.fid, absent.iid)
     first, which = np.unique(positions(keys, keys), return_inverse=True)
-    rows[absent] = len(samples) + which
-    added = take(named, absent[first])
-    fid = added if scopes is None else take(scopes, absent[first])
-    return rows.reshape(2, -1), Samples(fid, added, samples.source)
+    rows.flat[left[found < 0]] = len(samples) + which
+    added = absent.take(first)
+    return rows, added if scope is not None else Samples(added.iid, added.iid, samples.source)
 
 
 def _refuse(samples: Samples, who: Flags, problem: str) -> None:
@@ -102,17 +115,17 @@ def _sexes(samples: Samples, stated: Integers, parents: Integers) -> Integers:
     _refuse(samples, is_father & is_mother, f"cannot be both a father and a mother. {fix}")
     _refuse(samples, is_father & (stated == FEMALE), f"cannot be female and a father. {fix}")
     _refuse(samples, is_mother & (stated == MALE), f"cannot be male and a mother. {fix}")
-    return np.select([is_father, is_mother], [MALE, FEMALE], stated).astype(np.int8)
+    return np.select([is_father, is_mother], [np.int8(MALE), np.int8(FEMALE)], stated)
 
 
 def _genomes(people: People) -> Integers:
     """Each person's own row; for identical twins, the row of the one whose ID sorts first."""
     genome = np.arange(len(people.samples))
     if name := people.table.find("mz_twin"):
-        labels = _labels(people.table, name)
-        twins = np.flatnonzero(to_numpy(pc.is_valid(labels)))
+        labels, given = _labels(people.table, name)
+        twins = np.flatnonzero(given)
         twins = twins[people.samples.take(twins).order()]
-        keys = _scoped(_scope(people.samples), labels, twins)
+        keys = take(_scoped(_scope(people.samples), labels), twins)
         genome[twins] = twins[positions(keys, keys)]
         if len(alone := twins[np.bincount(genome)[genome[twins]] == 1]):
             names = some(people.samples.labels(alone))
@@ -152,6 +165,10 @@ def read_ages(table: Table, name: str | None = None) -> Floats:
     return _numbers_within(table, (name, *AGE_NAMES) if name else AGE_NAMES, 0, OLDEST_AGE)
 
 
+def read_onsets(table: Table) -> Floats:
+    return _numbers_within(table, ONSET_NAMES, 0, OLDEST_AGE)
+
+
 def read_birth_years(table: Table) -> Floats:
     return _numbers_within(table, BIRTH_NAMES, *BIRTH_YEARS)
 
@@ -177,26 +194,35 @@ def _households(table: Table) -> Integers:
     name = table.find("household", "household_id")
     if name is None:
         return np.full(len(table), -1)
-    return to_numpy(pc.dictionary_encode(_labels(table, name)).indices, -1).astype(np.int64)
+    labels, given = _labels(table, name)
+    return np.where(given, to_numpy(pc.dictionary_encode(labels).indices, -1), np.int64(-1))
+
+
+def _particulars(people: People, age_column: str | None) -> dict[str, Any]:
+    table = people.table
+    return {
+        "sex": read_sexes(table),
+        "genome": _genomes(people),
+        "household": _households(table),
+        "age": read_ages(table, age_column),
+        "onset_age": read_onsets(table),
+        "birth_year": read_birth_years(table),
+        "proband": _probands(table),
+    }
 
 
 def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
-    """The pedigree in a table that has been read. Its first rows are the table's."""
+    """The pedigree in a table that has been read. Its first rows are the table's.
+
+    Cycles and too great a depth are refused by `descent_order`, on the way to any relationship.
+    """
     table = people.table
-    parents, unlisted = _link_parents(people)
-    pedigree = Pedigree(
-        samples=people.samples,
-        listed=len(table),
-        father=parents[0],
-        mother=parents[1],
-        sex=read_sexes(table),
-        genome=_genomes(people),
-        household=_households(table),
-        age=read_ages(table, age_column),
-        onset_age=_numbers_within(table, ONSET_NAMES, 0, OLDEST_AGE),
-        birth_year=read_birth_years(table),
-        proband=_probands(table),
-    ).with_unrelated(unlisted)
+    require_memory(BYTES_PER_PERSON * len(table), f"A pedigree of {len(table):,} people")
+    steps = (partial(_link_parents, people), partial(_particulars, people, age_column))
+    found: list[Any] = parallel_map(lambda step: step(), steps)
+    (parents, unlisted), particulars = found
+    pedigree = Pedigree(people.samples, len(table), parents[0], parents[1], **particulars)
+    pedigree = pedigree.with_unrelated(unlisted)
     pedigree = replace(pedigree, sex=_sexes(pedigree.samples, pedigree.sex, parents))
     if table.find("mz_twin"):
         pedigree = replace(
@@ -205,7 +231,6 @@ def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
             mother=_shared_by_twins(pedigree, pedigree.mother, -1, "mothers"),
             sex=_shared_by_twins(pedigree, pedigree.sex, UNKNOWN_SEX, "sexes"),
         )
-    descent_order(pedigree)
     note(
         f"Pedigree: {len(table):,} people, {(parents >= 0).any(axis=0).sum():,} with a known "
         f"parent, and {len(unlisted):,} parents who have no row."
@@ -214,4 +239,6 @@ def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
 
 
 def read_pedigree(file: File) -> Pedigree:
-    return pedigree_of(read_people(file))
+    pedigree = pedigree_of(read_people(file))
+    descent_order(pedigree)
+    return pedigree

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Bytes, Flags, Floats, Integers
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.kernels.conditioning import ABOVE, EXACTLY, condition
 from famrisk_cli.kernels.jit import inline, kernel
 
@@ -17,16 +17,6 @@ MEMBERS, QUEUE, CHOSEN, MODE, PLACE, KIND = range(6)
 
 
 @kernel
-def hash_names(offsets: Integers, characters: Bytes, hashes: Integers) -> None:
-    """FNV-1a: an order among siblings that neither row order nor their statuses can change."""
-    for row in range(len(hashes)):
-        value = np.uint64(14695981039346656037)
-        for at in range(offsets[row], offsets[row + 1]):
-            value = (value ^ np.uint64(characters[at])) * np.uint64(1099511628211)
-        hashes[row] = (value ^ (value >> np.uint64(32))) * np.uint64(11400714819323198485)
-
-
-@kernel
 def flag_ancestors(sources: Integers, order: Integers, flags: Flags) -> None:
     for at in range(len(order) - 1, -1, -1):
         for side in range(2):
@@ -34,20 +24,38 @@ def flag_ancestors(sources: Integers, order: Integers, flags: Flags) -> None:
                 flags[sources[order[at], side]] = True
 
 
+@inline
+def _sort(listed: Integers, start: int, end: int, keys: Integers) -> None:
+    """Shell's sort: an insertion sort for the usual few, and not quadratic for a sire's many."""
+    gap = end - start
+    while gap > 1:
+        gap = max(gap // 3, 1)
+        for place in range(start + gap, end):
+            row, at = listed[place], place
+            while at >= start + gap and keys[listed[at - gap]] > keys[row]:
+                listed[at] = listed[at - gap]
+                at -= gap
+            listed[at] = row
+
+
 @kernel
-def list_by_owner(owners: Integers, rows: Integers, starts: Integers, listed: Integers) -> None:
-    """`listed[starts[k]:starts[k + 1]]` become those of `rows`, in order, that have owner k."""
-    for row in rows:
-        for owner in owners[row]:
-            if owner >= 0:
-                starts[owner] += 1
+def list_by_owner(
+    owners: Integers, wanted: Flags, keys: Integers, starts: Integers, listed: Integers
+) -> None:
+    """`listed[starts[k]:starts[k + 1]]` become the wanted rows that have owner k, by key."""
+    for row in range(len(wanted)):
+        for side in range(owners.shape[1]):
+            if wanted[row] and owners[row, side] >= 0:
+                starts[owners[row, side]] += 1
     for owner in range(1, len(starts)):
         starts[owner] += starts[owner - 1]
-    for at in range(len(rows) - 1, -1, -1):
-        for owner in owners[rows[at]]:
-            if owner >= 0:
-                starts[owner] -= 1
-                listed[starts[owner]] = rows[at]
+    for row in range(len(wanted)):
+        for side in range(owners.shape[1]):
+            if wanted[row] and owners[row, side] >= 0:
+                starts[owners[row, side]] -= 1
+                listed[starts[owners[row, side]]] = row
+    for owner in range(len(starts) - 1):
+        _sort(listed, starts[owner], starts[owner + 1], keys)
 
 
 @inline

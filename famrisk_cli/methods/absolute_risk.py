@@ -30,16 +30,20 @@ EXCESSES = np.linspace(-WIDEST_EXCESS, WIDEST_EXCESS, 801)
 
 @dataclass(frozen=True, eq=False)
 class Demographics:
-    """Each person's age, sex and birth year. `unread_age` names an age that is not in years."""
+    """Each person's age, sex and birth year. `unread_age` names an age that is not in years.
+
+    `recruited` says that the people's families were found through a case.
+    """
 
     age: Floats
     sex: Integers
     birth_year: Floats
     unread_age: str | None = None
+    recruited: bool = False
 
     def take(self, index: Integers | Flags) -> "Demographics":
         picked = (self.age[index], self.sex[index], self.birth_year[index])
-        return Demographics(*picked, self.unread_age)
+        return Demographics(*picked, self.unread_age, self.recruited)
 
 
 def _linear(link: str, risk: Floats) -> Floats:
@@ -79,10 +83,12 @@ class RiskProfile:
 
     `shares[sex, band, bin]` is the part of the population whose excess is nearest `excesses[bin]`.
     Band k ends at `band_ends[k]`. `unread_age` is a covariate whose rise with age is still in.
+    An `enriched` profile is that of cases' relatives, not of the population.
     """
 
     link: str
     unread_age: str | None
+    enriched: bool
     trend: Floats
     band_ends: Floats
     excesses: Floats
@@ -115,6 +121,7 @@ class RiskProfile:
         return RiskProfile(
             link,
             who.unread_age,
+            who.recruited and method.endswith(("_log", "_liab")),
             trend,
             band_ends,
             np.linspace(-limit, limit, BINS + 1),
@@ -129,9 +136,8 @@ class RiskProfile:
             np.array(document[name], float) for name in ("trend", "band_ends", "excesses", "shares")
         )
         shares = shares.reshape(SEX_CODES, len(band_ends) + 1, len(excesses))
-        return RiskProfile(
-            document["link"], document["unread_age"], trend, band_ends, excesses, shares
-        )
+        caveats = document["unread_age"], bool(document.get("enriched"))
+        return RiskProfile(document["link"], *caveats, trend, band_ends, excesses, shares)
 
     def excess(self, risk: Floats, age: Floats) -> Floats:
         return _linear(self.link, risk) - np.interp(age, np.arange(len(self.trend)), self.trend)

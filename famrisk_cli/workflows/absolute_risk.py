@@ -70,10 +70,12 @@ def _covariate_like_age(run: Run) -> str | None:
     return next((name for name in names if re.search(r"(?<![a-z])age", name.lower())), None)
 
 
-def load_demographics(run: Run, options: AgeOptions, samples: Samples) -> Demographics:
+def load_demographics(
+    run: Run, options: AgeOptions, samples: Samples, recruited: bool = False
+) -> Demographics:
     """For a fit, whose covariates may be scaled and coded at will: what is unclear is unknown."""
     unknown = np.full(len(samples), np.nan)
-    who = Demographics(unknown, np.full(len(samples), UNKNOWN_SEX), unknown)
+    who = Demographics(unknown, np.full(len(samples), UNKNOWN_SEX), unknown, recruited=recruited)
     try:
         who = replace(who, age=_ages(run, options, samples)[1])
     except InputError as error:
@@ -129,6 +131,12 @@ class Projection:
             raise InputError(
                 "Absolute risk needs the spread of risks in the population, which this model file "
                 "lacks. Use a model that `famrisk fit-fh` wrote, or leave --incidence out."
+            )
+        if profile.enriched:
+            raise InputError(
+                "The model was fitted on the relatives of cases, so this method cannot place a "
+                "person in the population. For absolute risk give --method fh_pedigree or "
+                "prs_fh_pedigree."
             )
         if profile.unread_age:
             raise InputError(

@@ -15,6 +15,7 @@ from famrisk_cli.methods.pedigree_risk.liability import Shares
 from famrisk_cli.methods.pedigree_risk.posterior import from_history, from_pedigree
 from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.train import TrainOptions
+from famrisk_cli.stats.kinship import connected_families
 from famrisk_cli.workflows.relatives import load_kin, pedigree_settings
 from famrisk_cli.workflows.run import Run
 
@@ -25,19 +26,23 @@ TUNING_FOLDS = 10
 
 @dataclass(frozen=True, eq=False)
 class TrainingLiability:
-    """`families` has a number per person; `summary` is for the model file."""
+    """`families` has a number per person; `summary` is for the model file.
+
+    `relatives` are not trained on, yet their statuses count: they too are training IDs.
+    """
 
     outcome: Outcome
     families: Integers
     summary: dict[str, float | str]
+    relatives: Samples
 
 
-Found = tuple[Flags, Floats, Shares, Integers]
+Found = tuple[Flags, Floats, Shares, Integers, Samples]
 
 
-def _test_people(options: TrainOptions, training: Samples, genotyped: Samples) -> list[Samples]:
-    """Whoever has genotypes, or is in --remove, and is not trained on."""
-    lists = [genotyped, *([read_id_list(options.remove)] if options.remove else [])]
+def _test_people(options: TrainOptions, training: Samples, *studied: Samples) -> list[Samples]:
+    """Whoever is in the study, or in --remove, and is not trained on."""
+    lists = [*studied, *([read_id_list(options.remove)] if options.remove else [])]
     return [people.take(people.rows_in(training) < 0) for people in lists]
 
 
@@ -63,14 +68,16 @@ def _with_history(
     people, known = run.people(options.fh), ~np.isnan(outcome.values)
     training = samples.take(known)
     rows = training.join(people.samples)
-    hidden = _shares_a_family(training, genotyped, _test_people(options, training, genotyped))
+    tested = _test_people(options, training, genotyped, people.samples)
+    hidden = _shares_a_family(training, genotyped, tested)
     note(
         f"{(rows < 0).sum():,} training people are not in {people.table.path}. The history of "
         f"{hidden.sum():,} is hidden, because a test person has the same FID."
     )
     history = read_family_history(people.table).take(np.where(hidden, -1, rows))
     settings = pedigree_settings(options, options.prevalence)
-    return known, *from_history(outcome.values[known], history, settings), samples.families()
+    found = from_history(outcome.values[known], history, settings)
+    return known, *found, samples.families(), samples.take(slice(0))
 
 
 def _with_pedigree(
@@ -91,7 +98,10 @@ def _with_pedigree(
     known &= ~kin.ascertained()
     settings = pedigree_settings(options, options.prevalence)
     families = kin.families(options.folds or TUNING_FOLDS)
-    return known, *from_pedigree(kin.take(known), settings), families
+    circle = connected_families(kin.pedigree, kin.pedigree.household)
+    counted = ~np.isnan(kin.status) & np.isin(circle, circle[kin.rows[known]])
+    counted[kin.rows] = False
+    return known, *from_pedigree(kin.take(known), settings), families, everyone.take(counted)
 
 
 def family_liability(
@@ -108,7 +118,7 @@ def family_liability(
     if not ((outcome.values == 0).any() and (outcome.values == 1).any()):
         raise InputError(f"{outcome.name} needs both cases and controls among the training people.")
     source, find = ("fh", _with_history) if options.fh else ("pedigree", _with_pedigree)
-    known, liability, shares, families = find(run, options, samples, outcome, genotyped)
+    known, liability, shares, families, relatives = find(run, options, samples, outcome, genotyped)
     values = np.full(len(samples), np.nan)
     values[known] = liability
     note(
@@ -120,4 +130,5 @@ def family_liability(
         "heritability": shares.heritability,
         "shared_environment": shares.environment,
     }
-    return TrainingLiability(replace(outcome, values=values, binary=False), families, summary)
+    target = replace(outcome, values=values, binary=False)
+    return TrainingLiability(target, families, summary, relatives)

@@ -7,16 +7,21 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.traits import aligned
-from famrisk_cli.methods.pedigree_risk.estimate import Settings
+from famrisk_cli.methods.pedigree_risk.fitting import fit_pedigree_models
 from famrisk_cli.methods.pedigree_risk.kin import Kin
-from famrisk_cli.methods.pedigree_risk.model import PedigreeRisk, fit_pedigree_models
+from famrisk_cli.methods.pedigree_risk.model import HISTORY, PedigreeRisk
+from famrisk_cli.methods.pedigree_risk.settings import Settings
 from famrisk_cli.methods.prs_fh.fitting import Fitter
 from famrisk_cli.methods.prs_fh.inputs import Cohort
 from famrisk_cli.methods.prs_fh.terms import Terms
 from famrisk_cli.options.fit_fh import FitFhOptions
+from famrisk_cli.resources import budget, require_memory
 from famrisk_cli.workflows.relatives import load_kin, pedigree_settings
 from famrisk_cli.workflows.risk_inputs import SEX_CODES, read_scores
 from famrisk_cli.workflows.run import Run
+
+# What the fit of one fold holds for each member of the pedigree.
+BYTES_PER_PERSON = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,8 @@ class Pedigrees:
         run: Run, options: FitFhOptions, samples: Samples, outcome: str, names: list[str]
     ) -> "Pedigrees":
         kin = load_kin(run, options, samples, outcome, SEX_CODES.get(options.only_sex or ""))
+        at_once, people = min(budget().threads, options.folds), len(kin.pedigree)
+        require_memory(BYTES_PER_PERSON * at_once * people, f"Fitting a pedigree of {people:,}")
         scores = np.empty((len(kin.pedigree), 0))
         if options.scores is not None:
             scored = run.people(options.scores)
@@ -55,4 +62,10 @@ class Pedigrees:
             self.kin, training, covariates.values, covariates.names, score, settings
         )
         kin, values = self.kin.take(wanted), covariates.values[wanted]
-        return {name: model.predict(kin, values, score) for name, model in models.items()}
+        recruited = bool(kin.recruited_cases().any())
+        return {
+            name: replace(
+                model.predict(kin, values, score), enrichment=recruited * model.means[HISTORY]
+            )
+            for name, model in models.items()
+        }

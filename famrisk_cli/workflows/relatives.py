@@ -10,14 +10,18 @@ from famrisk_cli.data.samples import UNKNOWN_SEX, Samples
 from famrisk_cli.data.traits import aligned
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.incidence import read_rates
-from famrisk_cli.formats.pedigree import pedigree_of
+from famrisk_cli.formats.pedigree import AGE_NAMES, pedigree_of, read_ages, read_onsets
 from famrisk_cli.formats.people import People, read_outcome
 from famrisk_cli.messages import note, some, warn
-from famrisk_cli.methods.pedigree_risk.estimate import MOST_FAMILIAL, Settings
 from famrisk_cli.methods.pedigree_risk.kin import Kin
+from famrisk_cli.methods.pedigree_risk.settings import MOST_FAMILIAL, Settings
 from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.pedigree import FamilyLiabilityOptions, PedigreeFitOptions, PedigreeOptions
+from famrisk_cli.resources import require_memory
 from famrisk_cli.workflows.run import Run
+
+# For relationships, evidence and the lists of children and housemates.
+BYTES_PER_PERSON = 150
 
 
 def _statuses(people: People, name: str, coding: str | None) -> Floats:
@@ -63,14 +67,23 @@ def _everybodys_status(
     return status
 
 
-def _with_ages_of_onset(pedigree: Pedigree) -> Pedigree:
-    """Where a table gives cases only an onset, that is the last age at which they were seen."""
-    only_onset = np.isnan(pedigree.age) & ~np.isnan(pedigree.onset_age)
-    if only_onset.any():
-        note(
-            f"{only_onset.sum():,} people have no age but an onset_age, which serves as their age."
-        )
-    return replace(pedigree, age=np.where(only_onset, pedigree.onset_age, pedigree.age))
+def _with_other_tables_ages(run: Run, options: PedigreeOptions, pedigree: Pedigree) -> Pedigree:
+    """A pedigree without ages, such as a .fam, takes them from --pheno or --covar."""
+    column = getattr(options, "age_col", None)
+    files = (getattr(options, name, None) for name in ("pheno", "covar"))
+    for people in (run.people(file) for file in files if file):
+        table = people.table
+        if np.isnan(pedigree.age).all() and table.find(*([column] if column else AGE_NAMES)):
+            try:
+                age, onset = read_ages(table, column), read_onsets(table)
+            except InputError as error:
+                note(f"The pedigree stays without ages: {error}")
+                continue
+            rows, own = pedigree.samples.rows_in(people.samples), pedigree.onset_age
+            onset = np.where(np.isnan(own), aligned(onset, rows), own)
+            pedigree = replace(pedigree, age=aligned(age, rows), onset_age=onset)
+            note(f"The pedigree has no ages, and takes those of {table.path}.")
+    return pedigree
 
 
 def load_kin(
@@ -84,15 +97,17 @@ def load_kin(
     if options.pedigree is None:
         raise UsageError("The pedigree methods need --pedigree FILE.")
     people = run.people(options.pedigree)
-    pedigree = _with_ages_of_onset(pedigree_of(people, getattr(options, "age_col", None)))
+    pedigree = pedigree_of(people, getattr(options, "age_col", None))
     rows = samples.join(pedigree.samples)
     if (absent := rows < 0).any():
         warn(
             f"{absent.sum():,} people ({some(samples.labels(np.flatnonzero(absent)[:3]))}) are not "
-            f"in {people.table.path}. They are taken to have no known relatives, age or sex."
+            f"in {people.table.path}. They are taken to have no known relatives."
         )
         rows[absent] = len(pedigree) + np.arange(absent.sum())
         pedigree = pedigree.with_unrelated(samples.take(absent))
+    pedigree = _with_other_tables_ages(run, options, pedigree)
+    require_memory(BYTES_PER_PERSON * len(pedigree), f"A pedigree of {len(pedigree):,} people")
     pheno, coding = getattr(options, "pheno", None), getattr(options, "coding", None)
     named = expand_names(getattr(options, "pheno_col", None))
     name = named[0] if len(named) == 1 else outcome_name

@@ -5,11 +5,12 @@ import pytest
 from scipy.stats import multivariate_normal, norm
 
 from famrisk_cli.kernels.conditioning import ABOVE, EXACTLY
-from famrisk_cli.methods.pedigree_risk.estimate import Settings, Training
+from famrisk_cli.methods.pedigree_risk.estimate import Training
+from famrisk_cli.methods.pedigree_risk.fitting import fit_pedigree_models
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.liability import Relatives, Shares
-from famrisk_cli.methods.pedigree_risk.model import fit_pedigree_models
 from famrisk_cli.methods.pedigree_risk.posterior import from_history, from_pedigree
+from famrisk_cli.methods.pedigree_risk.settings import Settings
 from famrisk_cli.methods.pedigree_risk.thresholds import Thresholds, estimate_thresholds
 from famrisk_cli.stats.conditioning import Relative, condition_on_history
 from tests.reference import pedigrees as slow

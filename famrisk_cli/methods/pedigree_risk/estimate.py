@@ -11,15 +11,14 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
-from famrisk_cli.data.incidence import Incidence
 from famrisk_cli.errors import InputError
 from famrisk_cli.kernels.conditioning import ABOVE, EXACTLY
 from famrisk_cli.kernels.relatives import UNKNOWN
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.liability import Relatives, Shares
+from famrisk_cli.methods.pedigree_risk.settings import MOST_FAMILIAL, Settings
 from famrisk_cli.methods.pedigree_risk.thresholds import Thresholds, estimate_thresholds
 
-MOST_FAMILIAL = 0.95
 # Of cases, and of controls: enough for a standard error of about 0.01 in heritability.
 MOST_SAMPLED = 10_000
 RELATIVES_IN_ESTIMATE = 24
@@ -27,18 +26,6 @@ DIFFERENCE = 1e-5
 # Of the last step's gain in log-likelihood.
 CONVERGED = 0.05
 MOST_STEPS = 30
-
-
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """What the user gave; None is to be estimated."""
-
-    incidence: Incidence | None = None
-    heritability: float | None = None
-    environment: float | None = None
-    prevalence: float | None = None
-    most_relatives: int = 50
-    seed: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +109,10 @@ class Training:
     def __init__(self, kin: Kin, settings: Settings) -> None:
         self.kin, self.settings = kin, settings
         self.status = kin.status[kin.rows]
-        self.weights = _population_weights(self.status, settings.prevalence)
+        self.recruited = bool(kin.recruited_cases().any())
+        # Cases' relatives are rightly ill more often than the population: that is no sampling.
+        prevalence = None if self.recruited else settings.prevalence
+        self.weights = _population_weights(self.status, prevalence)
         self.thresholds = _thresholds(kin, self.weights, settings)
         self.by_household = bool((kin.pedigree.household[kin.rows] >= 0).any())
         self.relatives = Relatives(kin, self.thresholds, None, self.by_household)
@@ -147,7 +137,7 @@ class Training:
         settings, sample = self.settings, self._sample
         given = np.array([settings.heritability, settings.environment], float)
         # Thresholds taken from the relatives of cases are too low for the population.
-        shifts = settings.incidence is None and self.kin.recruited_cases().any()
+        shifts = settings.incidence is None and self.recruited
         free = np.append(np.isnan(given), shifts)
         most = min(settings.most_relatives, RELATIVES_IN_ESTIMATE)
 

@@ -1,13 +1,14 @@
 """A cohort within its pedigree."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers, text_bytes
 from famrisk_cli.data.family_history import FamilyHistory
 from famrisk_cli.data.pedigree import Pedigree
-from famrisk_cli.kernels.relatives import hash_names
+from famrisk_cli.kernels.names import hash_names
 from famrisk_cli.messages import note, some
 from famrisk_cli.methods.pedigree_risk.history import first_degree_history
 from famrisk_cli.stats.kinship import Relationship, connected_families
@@ -20,14 +21,13 @@ ASCERTAINED = 0.9
 class Kin:
     """`rows` are the cohort's rows in the pedigree. The other arrays cover the whole pedigree.
 
-    `status` is 1, 0 or NaN. `precedence` lists the rows in the order in which equally near
-    relatives are taken.
+    `status` is 1, 0 or NaN. Equally near relatives are taken in order of `precedence`, a hash of
+    the IID, which neither the order of rows nor anybody's status can change.
     """
 
     pedigree: Pedigree
     relationship: Relationship
     precedence: Integers
-    family: Integers
     status: Floats
     rows: Integers
 
@@ -35,8 +35,11 @@ class Kin:
     def of(pedigree: Pedigree, status: Floats, rows: Integers) -> "Kin":
         hashes = np.empty(len(pedigree), np.uint64)
         hash_names(*text_bytes(pedigree.samples.iid), hashes)
-        family = connected_families(pedigree)
-        return Kin(pedigree, Relationship.of(pedigree), np.argsort(hashes), family, status, rows)
+        return Kin(pedigree, Relationship.of(pedigree), hashes, status, rows)
+
+    @cached_property
+    def family(self) -> Integers:
+        return connected_families(self.pedigree)
 
     def take(self, index: Integers | Flags) -> "Kin":
         """Part of the cohort. The others remain as relatives."""

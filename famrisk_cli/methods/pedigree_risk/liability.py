@@ -29,9 +29,9 @@ class Shares:
     threshold_shift: float = 0.0
 
 
-def _lists(owners: Integers, rows: Integers) -> tuple[Integers, Integers]:
-    starts, listed = np.zeros(len(owners) + 1, np.int64), np.empty(2 * len(rows), np.int64)
-    relatives.list_by_owner(owners, rows, starts, listed)
+def _lists(owners: Integers, wanted: Flags, keys: Integers) -> tuple[Integers, Integers]:
+    starts, listed = np.zeros(len(owners) + 1, np.int32), np.empty(owners.size, np.int32)
+    relatives.list_by_owner(owners, wanted, keys, starts, listed)
     return starts, listed
 
 
@@ -48,15 +48,18 @@ class Relatives:
         worth_a_visit = informative.copy()
         relatives.flag_ancestors(descent.sources, descent.order, worth_a_visit)
         household = pedigree.household if by_household else np.full(len(pedigree), -1)
-        housed = informative & (household >= 0)
+        children, residents = parallel_map(
+            lambda owned: _lists(*owned, kin.precedence),
+            [(descent.sources, worth_a_visit), (household[:, None], informative)],
+        )
         self._known = (
             descent.sources,
             descent.generation,
             descent.inbreeding,
             descent.mendelian,
-            *_lists(descent.sources, kin.precedence[worth_a_visit[kin.precedence]]),
+            *children,
             household,
-            *_lists(household[:, None], kin.precedence[housed[kin.precedence]]),
+            *residents,
             household if by_household else pedigree.sibship,
             informative,
             self.kind,

@@ -5,51 +5,59 @@ own score adds to their mean liability, m is what their relatives add, and sd is
 left. The liability model says a = 0 and t = h = g = 1; a probit regression corrects these.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
-from famrisk_cli.data.arrays import Flags, Floats
-from famrisk_cli.methods.pedigree_risk.estimate import Settings, Training
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.kernels.normal import normal_cdf
+from famrisk_cli.messages import warn
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.liability import Relatives, Shares
 from famrisk_cli.methods.pedigree_risk.thresholds import Thresholds
 from famrisk_cli.options.pedigree import MOST_RELATIVES
-from famrisk_cli.stats.logistic import Regression
-from famrisk_cli.stats.probit import probit_link
 
 TERMS = ("intercept", "age_threshold", "history", "prs")
 INTERCEPT, THRESHOLD, HISTORY, SCORE = range(len(TERMS))
-# A term that varies less than this among the training people keeps the liability model's slope.
-LEAST_SPREAD = np.array([0.0, 0.1, 0.02, 0.002])
-FEWEST_CLUSTERS = 50
 Z_95 = 1.959964
+
+
+def _chance(probit: Floats) -> Floats:
+    normal_cdf(probit, chance := np.empty_like(probit))
+    return chance
 
 
 @dataclass(frozen=True, eq=False)
 class PedigreeRisk:
-    """`design` is people x terms, already divided by the spread of liability."""
+    """`design` is people x terms, already divided by the spread of liability.
+
+    `enrichment` is how far the mean history of these people, who then stand in for the population
+    in `ageless`, lies above the population's.
+    """
 
     model: "PedigreeModel"
     design: Floats
+    enrichment: float = 0.0
 
     @property
     def _probit(self) -> Floats:
-        return self.design @ self.model.slopes
+        # No BLAS, whose rounding depends on where a row stands in the batch.
+        return np.einsum("ij,j->i", self.design, self.model.slopes)
 
     @property
     def risk(self) -> Floats:
-        return ndtr(self._probit)
+        return _chance(self._probit)
 
     @property
     def ageless(self) -> Floats:
         """The risk at the training people's average threshold, whatever the person's age."""
         typical = self.model.means[THRESHOLD] * self.design[:, INTERCEPT]
         change = self.model.slopes[THRESHOLD] * (self.design[:, THRESHOLD] - typical)
-        return ndtr(self._probit - change)
+        change += self.model.slopes[HISTORY] * self.enrichment * self.design[:, INTERCEPT]
+        return _chance(self._probit - change)
 
     @property
     def contributions(self) -> dict[str, Floats]:
@@ -62,10 +70,10 @@ class PedigreeRisk:
         """`z` standard errors each way, from the uncertainty of the slopes."""
         variance = ((self.design @ self.model.covariance) * self.design).sum(axis=1)
         margin = z * np.sqrt(np.maximum(variance, 0))
-        return ndtr(self._probit - margin), ndtr(self._probit + margin)
+        return _chance(self._probit - margin), _chance(self._probit + margin)
 
 
-def _terms(
+def liability_terms(
     kin: Kin,
     relatives: Relatives,
     thresholds: Thresholds,
@@ -77,7 +85,7 @@ def _terms(
     mean, variance = relatives.moments(kin.rows, shares, most)
     own = np.zeros(len(mean)) if score is None else np.nan_to_num(score[kin.rows])
     own *= shares.score_correlation
-    threshold = thresholds.at(kin.pedigree, kin.rows, kin.pedigree.age[kin.rows])
+    threshold = thresholds.own(kin.pedigree, kin.rows)
     terms = [np.ones(len(mean)), -threshold - shares.threshold_shift, mean - own, own]
     return np.column_stack(terms), np.sqrt(variance)
 
@@ -122,8 +130,10 @@ class PedigreeModel:
     def predict(self, kin: Kin, covariates: Floats, score: Floats | None) -> PedigreeRisk:
         """The cohort's risks. `score` covers the whole pedigree, and `covariates` the cohort."""
         score = score if self.uses_score else None
+        if self.thresholds.incidence and np.isnan(kin.pedigree.age).all():
+            warn("The model uses ages, and nobody in the pedigree has one. Add a column age.")
         relatives = Relatives(kin, self.thresholds, score, self.by_household)
-        terms, spread = _terms(
+        terms, spread = liability_terms(
             kin, relatives, self.thresholds, self.shares, self.most_relatives, score
         )
         return PedigreeRisk(self, np.hstack([terms, covariates]) / spread[:, None])
@@ -137,7 +147,7 @@ class PedigreeModel:
         rows = zip(names, [*estimates, *self.slopes], [*self.share_errors, *errors], strict=True)
         of_score = (2, len(estimates) + SCORE)
         return [
-            (name, float(estimate), float(error), float(2 * ndtr(-abs(estimate) / error)))
+            (name, float(estimate), float(error), math.erfc(abs(estimate) / error / math.sqrt(2)))
             for at, (name, estimate, error) in enumerate(rows)
             if self.uses_score or at not in of_score
         ]
@@ -145,69 +155,9 @@ class PedigreeModel:
     def describe(self) -> str:
         shares, homes = self.shares, "households" if self.by_household else "sibships"
         score = f", of which the score explains {shares.score_correlation**2:.3f}"
+        ages = "thresholds by age" if self.thresholds.incidence else "no ages"
+        ages += ", a case's onset standing in for their age" * self.thresholds.onset_is_age
         return (
             f"heritability {shares.heritability:.3f}{score if self.uses_score else ''}; "
-            f"environment of {homes} {shares.environment:.3f}; "
-            f"{'thresholds by age' if self.thresholds.incidence else 'no ages'}"
+            f"environment of {homes} {shares.environment:.3f}; {ages}"
         )
-
-
-def _calibrate(training: Training, design: Floats, spread: Floats) -> tuple[Floats, Floats, Floats]:
-    """The slopes, their covariance, and the terms' means."""
-    usable = ~np.isnan(design[:, THRESHOLD])
-    design, weights = design[usable], training.weights[usable]
-    means = weights @ design / weights.sum()
-    fixed = np.flatnonzero(design[:, : len(TERMS)].std(axis=0) < LEAST_SPREAD)
-    free = np.setdiff1d(np.arange(design.shape[1]), fixed)
-    regression = Regression(
-        design[:, free],
-        training.status[usable],
-        weights=weights,
-        offset=design[:, fixed].sum(axis=1),
-        scale=spread[usable],
-        link=probit_link,
-    )
-    fit = regression.fit()
-    slopes, covariance = np.ones(design.shape[1]), np.zeros((design.shape[1],) * 2)
-    slopes[free] = fit.coefficients
-    family = np.unique(training.kin.family[training.kin.rows[usable]], return_inverse=True)[1]
-    clusters = family if np.bincount(family).max() * FEWEST_CLUSTERS <= len(family) else None
-    covariance[np.ix_(free, free)] = regression.robust_covariance(fit, clusters)
-    return slopes, covariance, means
-
-
-def fit_pedigree_models(
-    kin: Kin,
-    in_training: Flags,
-    covariates: Floats,
-    terms: Sequence[str],
-    score: Floats | None,
-    settings: Settings,
-) -> dict[str, PedigreeModel]:
-    """Fit on part of the cohort. The statuses of the rest are hidden, even as relatives."""
-    kin = kin.blind_to(kin.rows[~in_training]).take(in_training)
-    training = Training(kin, settings)
-    thresholds, most = training.thresholds, settings.most_relatives
-
-    def fitted(
-        relatives: Relatives, shares: Shares, errors: Floats, score: Floats | None
-    ) -> PedigreeModel:
-        own, spread = _terms(kin, relatives, thresholds, shares, most, score)
-        return PedigreeModel(
-            shares,
-            errors,
-            training.by_household,
-            most,
-            score is not None,
-            (*TERMS, *terms),
-            *_calibrate(training, np.hstack([own, covariates[in_training]]), spread),
-            thresholds,
-        )
-
-    shares, errors = training.shares()
-    models = {"fh_pedigree": fitted(training.relatives, shares, np.append(errors, np.nan), None)}
-    if score is not None:
-        shares, error = training.with_score(shares, score)
-        relatives = Relatives(kin, thresholds, score, training.by_household)
-        models["prs_fh_pedigree"] = fitted(relatives, shares, np.append(errors, error), score)
-    return models

@@ -10,9 +10,10 @@ from scipy.special import ndtri
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.family_history import RELATIVES, FamilyHistory
 from famrisk_cli.kernels.conditioning import ABOVE, BELOW, EXACTLY
-from famrisk_cli.methods.pedigree_risk.estimate import MOST_FAMILIAL, Settings, Training
+from famrisk_cli.methods.pedigree_risk.estimate import Training
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.liability import Shares
+from famrisk_cli.methods.pedigree_risk.settings import MOST_FAMILIAL, Settings
 from famrisk_cli.methods.prs_fh.inputs import Cohort, Inputs, Reports
 from famrisk_cli.methods.prs_fh.relatives import estimate_resemblance
 from famrisk_cli.stats.conditioning import AT_LEAST_ONE, Relative, condition_on_history

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.incidence import SEX_CODES, Incidence, birth_cohorts
 from famrisk_cli.data.pedigree import OLDEST_AGE, Pedigree
 from famrisk_cli.data.samples import UNKNOWN_SEX
 from famrisk_cli.kernels.conditioning import ABOVE, BELOW, EXACTLY
+from famrisk_cli.kernels.normal import normal_cuts
 from famrisk_cli.kernels.relatives import UNKNOWN
+from famrisk_cli.resources import parallel_map, spans
 
 # No chance is taken as smaller, so a case at an age with no incidence is rare, not impossible.
 LEAST_CHANCE = 1e-5
@@ -22,20 +23,31 @@ FEWEST_WITH_AGE = 10
 COHORT_YEARS = 20
 EM_STEPS = 60
 SMOOTHING_YEARS = 2.0
+# If cases lack an age this much more often than others do, it is because they are cases.
+LEAST_GAP_IN_AGES = 0.05
+PEOPLE_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
-    """`prevalence[sex, is a parent]` serves people of unknown age, and all if there are no ages."""
+    """`prevalence[sex, is a parent]` serves people of unknown age, and all if there are no ages.
+
+    `onset_is_age` says that the training table gave cases an onset in place of an age.
+    """
 
     incidence: Incidence | None
     prevalence: Floats
+    onset_is_age: bool = False
 
     @staticmethod
     def from_document(document: Mapping[str, Any]) -> "Thresholds":
         incidence = document["incidence"] and Incidence.from_document(document["incidence"])
         prevalence = np.array(document["prevalence"], float).reshape(SEX_CODES, 2)
-        return Thresholds(incidence, prevalence)
+        return Thresholds(incidence, prevalence, bool(document.get("onset_is_age")))
+
+    def own(self, pedigree: Pedigree, rows: Integers) -> Floats:
+        """Some people's thresholds at their present ages."""
+        return self.at(pedigree, rows, _last_ages(pedigree, self.onset_is_age)[rows])
 
     def at(self, pedigree: Pedigree, rows: Integers, age: Floats) -> Floats:
         """Some people's thresholds at the given ages; NaN for a sex that has no incidence."""
@@ -45,25 +57,51 @@ class Thresholds:
             by_age = self.incidence.cumulative(sex, pedigree.birth_year[rows], age)
             has_no_rates = np.isnan(self.incidence.rates[:, 0, 0])[sex]
             chance = np.where(np.isnan(age) & ~has_no_rates, chance, by_age)
-        return -ndtri(np.clip(chance, LEAST_CHANCE, 1 - LEAST_CHANCE))
+        normal_cuts(np.clip(chance, LEAST_CHANCE, 1 - LEAST_CHANCE), cuts := np.empty(len(rows)))
+        return cuts
 
     def evidence(self, pedigree: Pedigree, status: Floats) -> tuple[Integers, Floats]:
         """Whether each liability is BELOW, ABOVE or EXACTLY a bound, or UNKNOWN; and the bound."""
-        rows = np.flatnonzero(~np.isnan(status))
-        age, is_onset = _telling_ages(pedigree, status, rows)
         kind, bound = np.full(len(status), UNKNOWN, np.int8), np.full(len(status), np.nan)
-        bound[rows] = self.at(pedigree, rows, age)
-        is_exact = is_onset & (self.incidence is not None)
-        kind[rows] = np.select([is_exact, status[rows] == 1], [EXACTLY, ABOVE], BELOW)
-        kind[np.isnan(bound)] = UNKNOWN
+        known = np.flatnonzero(~np.isnan(status))
+
+        def fill(span: slice) -> None:
+            rows = known[span]
+            age, is_onset = _telling_ages(pedigree, status, rows)
+            bound[rows] = found = self.at(pedigree, rows, age)
+            is_exact = is_onset & (self.incidence is not None)
+            cases = [np.isnan(found), is_exact, status[rows] == 1]
+            kind[rows] = np.select(cases, [UNKNOWN, EXACTLY, ABOVE], BELOW)
+
+        parallel_map(fill, spans(len(known), PEOPLE_AT_ONCE))
         return kind, bound
 
 
+def _last_ages(pedigree: Pedigree, onset_is_age: bool) -> Floats:
+    age = pedigree.age
+    return np.where(np.isnan(age), pedigree.onset_age, age) if onset_is_age else age
+
+
 def _telling_ages(pedigree: Pedigree, status: Floats, rows: Integers) -> tuple[Floats, Flags]:
-    """A case's age at onset where it is known, else the person's age; and which it is."""
-    onset = pedigree.onset_age[rows]
-    is_onset = (status[rows] == 1) & ~np.isnan(onset)
-    return np.where(is_onset, onset, pedigree.age[rows]), is_onset
+    """A case's age at onset where it is known, else the person's age; and which it is.
+
+    Clinics write 0 for an unknown age, and nobody falls ill in no time: for a case it is unknown.
+    """
+    onset, age, is_case = pedigree.onset_age[rows], pedigree.age[rows], status[rows] == 1
+    is_onset = is_case & (onset > 0)
+    age[is_case & (age == 0)] = np.nan
+    return np.where(is_onset, onset, age), is_onset
+
+
+def _onset_is_age(pedigree: Pedigree, status: Floats, rows: Integers) -> bool:
+    """Whether most of the cases who have only an onset lack an age because they are cases."""
+    cases, others = rows[status[rows] == 1], rows[status[rows] == 0]
+    if not (len(cases) and len(others)):
+        return False
+    ageless = np.isnan(pedigree.age)
+    only_onset = (ageless[cases] & (pedigree.onset_age[cases] > 0)).mean()
+    gap = ageless[cases].mean() - ageless[others].mean()
+    return bool(min(gap, only_onset) > max(LEAST_GAP_IN_AGES, only_onset / 2))
 
 
 def _smoother(spread: float) -> Floats:
@@ -104,12 +142,11 @@ def _hazards(spared: Floats, by_then: Floats, onsets: Floats) -> Floats:
     return factor * baseline
 
 
-def _estimate_incidence(pedigree: Pedigree, status: Floats, weights: Floats) -> Incidence | None:
-    """None if too few cases, or too few others, have an age."""
-    rows = np.flatnonzero(weights)
+def _estimate_incidence(
+    pedigree: Pedigree, status: Floats, weights: Floats, rows: Integers
+) -> Incidence | None:
+    """From the people at `rows`, who have an age. None if there are too few cases or others."""
     age, is_onset = _telling_ages(pedigree, status, rows)
-    has_age = age > 0
-    rows, age, is_onset = rows[has_age], age[has_age], is_onset[has_age]
     kind = status[rows].astype(np.int64) + is_onset
     if min((kind == 0).sum(), (kind > 0).sum()) < FEWEST_WITH_AGE:
         return None
@@ -132,8 +169,10 @@ def estimate_thresholds(
 ) -> Thresholds:
     """From the people of known status who have a weight; by age from `incidence` if it is given."""
     weights = np.where(np.isnan(status), 0, weights)
-    incidence = incidence or _estimate_incidence(pedigree, status, weights)
     rows = np.flatnonzero(weights)
+    onset_is_age = _onset_is_age(pedigree, status, rows)
+    age = _last_ages(pedigree, onset_is_age)[rows]
+    incidence = incidence or _estimate_incidence(pedigree, status, weights, rows[age > 0])
     group = pedigree.sex[rows] * 2 + pedigree.is_parent[rows]
 
     def totals(values: Floats) -> Floats:
@@ -146,5 +185,5 @@ def estimate_thresholds(
     overall = max(float(np.average(status[rows], weights=weights[rows])), LEAST_CHANCE)
     prevalence = drawn_to(overall, np.ones(len(rows)))
     if incidence:
-        prevalence = drawn_to(prevalence, np.isnan(_telling_ages(pedigree, status, rows)[0]) * 1.0)
-    return Thresholds(incidence, prevalence)
+        prevalence = drawn_to(prevalence, np.isnan(age) * 1.0)
+    return Thresholds(incidence, prevalence, onset_is_age)
