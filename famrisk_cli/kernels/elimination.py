@@ -112,3 +112,23 @@ def remove_family_effects(
         for term in range(len(loadings)):
             left -= load(effects, nodes[person, term] * step, lanes) * loadings[term]
         store(out, person * step, left * weights[person])
+
+
+@kernel
+def remove_covariates(
+    basis: Floats, values: Floats, sums: Floats, out: Floats, lanes: Lanes
+) -> None:
+    """out -= B B' values, where B is `basis`. `sums` is scratch, with a row for each column."""
+    step, (people, columns) = width(lanes), basis.shape
+    for column in range(columns):
+        store(sums, column * step, zeros(sums, lanes))
+    for person in range(people):
+        own = load(values, person * step, lanes)
+        for column in range(columns):
+            at = column * step
+            store(sums, at, load(sums, at, lanes) + own * basis[person, column])
+    for person in range(people):
+        left = load(out, person * step, lanes)
+        for column in range(columns):
+            left -= load(sums, column * step, lanes) * basis[person, column]
+        store(out, person * step, left)

@@ -12,7 +12,7 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.panels import Panels, aligned_zeros
-from famrisk_cli.kernels.elimination import remove_family_effects
+from famrisk_cli.kernels.elimination import remove_covariates, remove_family_effects
 from famrisk_cli.kernels.jit import Lanes
 from famrisk_cli.methods.fblmm.relatives import Relatives
 
@@ -51,13 +51,13 @@ class FamilyCovariance:
         system = pattern.starts, pattern.rows, self._factor, nodes, self._loadings, self.weights
         remove_family_effects(*system, values, effects, out, Lanes(values.shape[1]))
 
-    def solve(self, values: Panels) -> Panels:
-        """V^-1 values."""
-        out = aligned_zeros(values.data.shape, values.data.dtype)
-        effects = aligned_zeros((len(self.relatives.pattern), values.lanes), out.dtype)
-        for panel, solved in zip(values.data, out, strict=True):
+    def solve(self, values: Panels, out: Panels | None = None) -> Panels:
+        """V^-1 values, in `out` if it is given."""
+        out = out or Panels.zeros(values.people, values.columns, values.data.dtype)
+        effects = aligned_zeros((len(self.relatives.pattern), values.lanes), values.data.dtype)
+        for panel, solved in zip(values.data, out.data, strict=True):
             self._solve(panel, effects, solved)
-        return replace(values, data=out)
+        return out
 
     def similarity_times(self, term: int, values: Panels) -> Floats:
         """A values for kinship, and H values for households."""
@@ -118,12 +118,12 @@ class Projection:
     def log_determinant(self) -> float:
         return self.family.log_determinant() - 2 * float(np.log(np.diag(self._whitening[1])).sum())
 
-    def apply(self, values: Panels) -> Panels:
+    def apply(self, values: Panels, out: Panels | None = None) -> Panels:
         """P values."""
-        out, people = self.family.solve(values), values.people
-        basis = self._whitening[0].astype(values.data.dtype, copy=False)
+        out, basis = self.family.solve(values, out), self._whitening[0]
+        sums = np.empty((basis.shape[1], values.lanes), values.data.dtype)
         for panel, solved in zip(values.data, out.data, strict=True):
-            solved[:people] -= np.dot(basis, np.dot(basis.T, panel[:people]))
+            remove_covariates(basis, panel, sums, solved, Lanes(values.lanes))
         return out
 
     def times(self, values: Floats) -> Floats:

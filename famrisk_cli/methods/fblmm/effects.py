@@ -19,6 +19,8 @@ from famrisk_cli.resources import parallel_map, spans
 
 GRAM_COLUMNS = 64
 PROBES = 8
+# A pass over a block's Gram matrix costs the same for any cohort, so large ones take several.
+PEOPLE_PER_PASS, MOST_PASSES = 6000, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,22 +108,31 @@ class Sweeper:
         )
 
     def sweep(self, responses: Floats, effects: Effects, prior: Prior, scale: float) -> Effects:
-        design, means, starts = self.design, effects.means.copy(), effects.fitted.shape[1]
-        residuals = Panels.of(responses[:, None] - effects.fitted)
+        design, means, (people, starts) = self.design, effects.means.copy(), effects.fitted.shape
+        # Single precision serves for many starts. Under a flat prior, P ignores the mean.
+        centred = responses - (0 if self.projection.ridge else responses.mean())
+        before = (centred[:, None] - effects.fitted).astype(np.float32 if starts > 1 else float)
+        residuals, whitened = Panels.of(before), Panels.zeros(people, starts, before.dtype)
         spreads = np.zeros_like(effects.spreads)
         inclusion = np.zeros(len(design.singles) + design.regions)
         totals = np.zeros((len(GENETIC_TERMS), COUNTS + prior.variances.shape[1]))
+        kept = spreads, inclusion, totals
+        passes = [[*map(np.zeros_like, kept)]] * min(people // PEOPLE_PER_PASS, MOST_PASSES) + [
+            kept
+        ]
         work = np.empty((SCRATCH_ROWS, max([totals.shape[1], *map(len, design.slabs)])))
         for slab, orders, shape in zip(design.slabs, self.orders, self.geometries, strict=True):
-            scores = scores_of(slab.calls, slab.coding, self.projection.apply(residuals)).T.copy()
+            self.projection.apply(residuals, whitened)
+            scores = scores_of(slab.calls, slab.coding, whitened).T.copy()
             changes = np.zeros_like(scores)
-            update_units(
-                *(shape.gram, slab.units, orders, shape.bases, shape.eigenvalues),
-                *(prior.variances, prior.log_weights, scale, scores, slab.span.start),
-                *(means, spreads, inclusion, totals, changes, work),
-            )
+            for sums in passes:
+                update_units(
+                    *(shape.gram, slab.units, orders, shape.bases, shape.eigenvalues),
+                    *(prior.variances, prior.log_weights, scale, scores, slab.span.start),
+                    *(means, *sums, changes, work),
+                )
             slab.add_effects(-changes.T, residuals)
-        fitted = responses[:, None] - residuals.matrix()
+        fitted = effects.fitted + (before - residuals.matrix())
         return Effects(means, fitted, spreads / starts, inclusion / starts, totals / starts)
 
     def probes(self, effects: Effects, seed: int, terms: tuple[int, ...]) -> Panels:

@@ -16,6 +16,7 @@ BYTES_PER_ENTRY = 72
 def sparing_order(count: int, one: Integers, other: Integers) -> Integers:
     """Each node's place in a minimum-degree order of the graph with these edges."""
     from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
     from scipy.sparse.linalg import spilu
 
     edges = sparse.csc_array((np.ones(len(one)), (one, other)), shape=(count, count))
@@ -24,7 +25,9 @@ def sparing_order(count: int, one: Integers, other: Integers) -> Integers:
     factor = spilu(
         dominant, 1.0, 1.0, permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True}, relax=1
     )
-    return factor.perm_c.astype(np.int64)
+    # Keeping each family's nodes together adds no entry, and keeps a solve within the cache.
+    family = connected_components(edges, directed=False)[1]
+    return np.argsort(np.lexsort((factor.perm_c, family)))
 
 
 @dataclass(frozen=True, eq=False)
