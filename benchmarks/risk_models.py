@@ -85,6 +85,7 @@ def time_fit(work: Path, paths: dict[str, Path], people: int) -> Iterator[Row]:
     what = f"fit-fh, 6 methods, 10 folds, {people:,} people, 23 covariates, whole process"
     peer = f"the 44 fits of R's glm alone, on {THREADS} cores,"
     yield faster(what, ours.seconds, peer, float(glm.output.split()[0]), 10)
+    yield Row("fit-fh, peak memory", f"{ours.megabytes:.0f} MB")
     theirs = read_output(work / "glm.tsv").set_index("IID")
     gap = (read_output(work / "risk.cv.tsv").set_index("IID")[theirs.columns] - theirs).abs()
     yield at_most("fit-fh, largest gap to glm's out-of-fold risks", gap.to_numpy().max(), 1e-5, "")
@@ -94,13 +95,14 @@ def time_predict(
     work: Path, model: Path, paths: dict[str, Path], people: int, *tables: str
 ) -> Iterator[Row]:
     reading = [sys.executable, "-c", READ_WITH_PANDAS, *(paths[name] for name in tables)]
-    pandas = float(measure(*reading, repeats=2).output)
+    pandas = measure(*reading, repeats=2)
     for method in ("prs_fh_log", "prs_fh_liab"):
         arguments = ["--model", model, *_flags(paths, *tables), "--method", method]
         ours = famrisk("predict", *arguments, "--out", work / "risk-predict")
         covariates = 23 if "covar" in tables else "no"
         what = f"predict, {method}, {people:,} people, {covariates} covariates, whole process"
-        yield within(what, ours.seconds, "pandas' read_csv calls alone", pandas, 3)
+        yield within(what, ours.seconds, "pandas' read, whole process,", pandas.seconds, 3)
+        yield within(what, ours.seconds, "its read_csv calls alone", float(pandas.output), 3)
 
 
 def run(work: Path, fitted: int = FITTED, predicted: int = PREDICTED) -> Iterator[Row]:

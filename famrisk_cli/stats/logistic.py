@@ -20,13 +20,17 @@ Design = Floats | Sequence[Floats]
 # From the signed predictor t: log F(t), its derivative, and minus its second derivative.
 Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
-ROWS_PER_PIECE = 8192
+# Larger pieces leave the cache, and smaller ones make threads queue for the interpreter's lock.
+CELLS_PER_PIECE = 400_000
+MOST_ROWS_PER_PIECE = 1 << 15
+LARGE_SAMPLE = 120_000
 THINNING = 16
+SAMPLED_ROWS = 4096
 MOST_STEPS = 200
 # Of the Newton decrement, the squared length of the next step in standard errors.
 CONVERGED = 1e-12
-# Refits of a large sample stop within 0.001 standard errors, which spares a pass in three.
-REFIT_CONVERGED = 1e-6
+# A large sample stops within 0.001 standard errors, which spares one pass in three.
+LARGE_CONVERGED = 1e-6
 NEARLY_CONVERGED = 1e-4
 COLLINEAR = 1e-11
 PRIOR_SD = 2.5
@@ -34,6 +38,10 @@ PRIOR_SD = 2.5
 
 def expit(log_odds: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.maximum(log_odds, -700)))
+
+
+def row_pieces(people: int, terms: int) -> list[slice]:
+    return spans(people, min(MOST_ROWS_PER_PIECE, 1 + CELLS_PER_PIECE // int(terms)))
 
 
 def product(columns: Floats, coefficients: Floats) -> Floats:
@@ -112,7 +120,7 @@ class Regression:
         self._sign = sign if scale is None else sign / scale
         self._weights = np.ones(len(status)) if weights is None else weights
         self._offset, self._link = offset, link
-        self._pieces = spans(len(status), ROWS_PER_PIECE)
+        self._pieces = row_pieces(len(status), self._edges[-1])
 
     def _derivatives(self, coefficients: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         predictor = 0.0 if self._offset is None else self._offset[rows]
@@ -166,19 +174,19 @@ class Regression:
 
     def _spans_the_same(self, start: LogisticFit) -> bool:
         """Whether a sample of the rows proves that no column of `start` has become redundant."""
-        rows = slice(None, None, len(self._pieces))
+        rows = slice(None, None, 1 + len(self._sign) // SAMPLED_ROWS)
         sample = self._scaled_rows(rows, np.sqrt(self._weights[rows]))
         return bool((independent_columns(sample.T @ sample) == start.used).all())
 
     def _rough_fit(self) -> LogisticFit | None:
         """A fit to a few of many rows, which spares the first steps on all of them."""
-        if len(self._pieces) < THINNING:
+        if len(self._sign) < LARGE_SAMPLE:
             return None
         thin, rows = copy(self), slice(None, None, THINNING)
         thin._blocks = [np.asfortranarray(block[rows]) for block in self._blocks]
         thin._sign, thin._weights = self._sign[rows], self._weights[rows]
         thin._offset = None if self._offset is None else self._offset[rows]
-        thin._pieces = spans(len(thin._sign), ROWS_PER_PIECE)
+        thin._pieces = row_pieces(len(thin._sign), self._edges[-1])
         return thin._maximise(None, separated=False)
 
     def _first_point(self, guess: LogisticFit | None, prior: Floats) -> tuple[_Point, Flags]:
@@ -192,14 +200,12 @@ class Regression:
             else (point, used)
         )
 
-    def _is_last(self, decrement: float, previous: float, is_refit: bool) -> bool:
+    def _is_last(self, decrement: float, previous: float) -> bool:
         """Whether the next step will do. A large sample trusts it to gain as much as the last."""
-        if len(self._pieces) < THINNING or previous == np.inf:
+        if len(self._sign) < LARGE_SAMPLE or previous == np.inf:
             return decrement < CONVERGED
         left = decrement * min(1, decrement / previous)
-        if is_refit:
-            return left < REFIT_CONVERGED and decrement < REFIT_CONVERGED**0.25
-        return left < CONVERGED and decrement < NEARLY_CONVERGED
+        return left < LARGE_CONVERGED and decrement < LARGE_CONVERGED**0.25
 
     def _maximise(self, start: LogisticFit | None, separated: bool) -> LogisticFit | None:
         """None if the likelihood has no maximum."""
@@ -219,12 +225,12 @@ class Regression:
                 information = point.information
             step = _inverse(information, used) @ point.gradient
             decrement = float(step @ point.gradient)
-            if self._is_last(decrement, previous, start is not None):
-                return LogisticFit(point.coefficients + step, information, used, separated, total)
             # Newton's method ends quadratically, unless a coefficient is on its way to infinity.
-            crawling = exact and was_exact and previous / 10 < decrement < NEARLY_CONVERGED
-            if crawling and not separated:
+            crawling = max(previous / 10, CONVERGED) < decrement < NEARLY_CONVERGED
+            if crawling and exact and was_exact and not separated:
                 return None
+            if self._is_last(decrement, previous):
+                return LogisticFit(point.coefficients + step, information, used, separated, total)
             # The curvature is most of the cost, so near a start the last one serves while it can.
             borrowing = start is not None and decrement < previous / 50
             point = self._step(point, step, prior, not borrowing)

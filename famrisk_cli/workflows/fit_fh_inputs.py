@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from famrisk_cli.workflows.fit_fh_pedigree import Pedigrees
 
 MOST_TERMS = 500
+WORKING_COLUMNS = 58
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +178,10 @@ def _check_terms(options: FitFhOptions, layout: Layout, inputs: Inputs, used: Fl
                 f"{options.covar} has no value of {name} for anyone in the fit. Take it out of "
                 "--covar-cols."
             )
-    copies = 1 + 2 * min(budget().threads, options.folds)
-    require_memory(8 * copies * used.sum() * (len(names) + 25), "fit-fh")
+    fits_at_once = 1 + min(budget().threads, options.folds)
+    # Each fit copies its people's columns, and again if it must fill gaps in them.
+    columns = len(names) * (1 + np.isnan(inputs.covariates).any()) + WORKING_COLUMNS
+    require_memory(8 * fits_at_once * used.sum() * columns, "fit-fh")
 
 
 def _group_rows(

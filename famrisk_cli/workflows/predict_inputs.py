@@ -1,54 +1,37 @@
 """The people whom a `fit-fh` model is applied to, and what is known of them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.family_history import FamilyHistory
-from famrisk_cli.data.reference import ScoreReference
 from famrisk_cli.data.samples import UNKNOWN_SEX, Samples
-from famrisk_cli.data.traits import Covariate
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.people import read_covariates
 from famrisk_cli.messages import note, some, warn
 from famrisk_cli.methods.prs_fh.document import EVERYONE, Layout, Population
 from famrisk_cli.methods.prs_fh.inputs import Inputs, Reports
 from famrisk_cli.methods.prs_fh.model import uses_history, uses_pedigree
-from famrisk_cli.options.declare import File, expand_names, listed
+from famrisk_cli.options.declare import File
 from famrisk_cli.options.predict import PredictOptions
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.workflows.cohort import chosen_people
 from famrisk_cli.workflows.groups import read_groups
-from famrisk_cli.workflows.overlap import training_ids_behind, training_ids_beside
-from famrisk_cli.workflows.references import require_same_scale
+from famrisk_cli.workflows.predict_risk_scores import Scores
 from famrisk_cli.workflows.risk_inputs import (
     SEX_CODES,
     load_history,
     load_sex,
-    read_scores,
     require_moderate,
     table_with,
 )
 from famrisk_cli.workflows.run import Run
-from famrisk_cli.workflows.score_summaries import was_edited
 
 if TYPE_CHECKING:
     from famrisk_cli.methods.pedigree_risk.kin import Kin
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """`verified` names the scores that are known to be made as the model's were."""
-
-    samples: Samples
-    names: list[str]
-    values: Floats
-    verified: list[str]
-    training_ids: list[Path]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,75 +46,6 @@ class Batch:
 
 def _tables(options: PredictOptions) -> list[File | None]:
     return [options.covar, options.fh, options.pheno, options.pedigree, options.scores]
-
-
-def _from_genotypes(
-    options: PredictOptions, names: list[str], references: Mapping[str, ScoreReference]
-) -> Scores:
-    from famrisk_cli.workflows.scoring import score_people
-
-    for name in names:
-        if name not in references or references[name].scale:
-            raise UsageError(
-                f"{options.model} was not fitted on the plain sums of `famrisk score` for {name}, "
-                "so predict cannot make that score again. Make it as before, and give --scores."
-            )
-    samples, sums = score_people(options, [references[name] for name in names])
-    behind = [path for file in listed(options.weights) for path in training_ids_beside(file)]
-    return Scores(samples, names, np.column_stack(sums), names, behind)
-
-
-def _from_table(
-    run: Run,
-    options: PredictOptions,
-    file: File,
-    names: list[str],
-    references: Mapping[str, ScoreReference],
-) -> Scores:
-    people = run.people(file)
-    columns = expand_names(options.score_col) or names
-    if len(columns) != len(names):
-        raise UsageError(
-            f"--score-col must name one column for each of {some(names, 20)}, in that order."
-        )
-    if absent := [name for name in columns if not people.table.find(name)]:
-        raise InputError(
-            f"{file} has no column {absent[0]}, a score that {options.model} needs. Its columns "
-            f"are {some(people.value_columns, 20)}. If one is that score, name it with --score-col."
-        )
-    columns = [people.table.require(name) for name in columns]
-    values = read_scores(people.table, columns)
-    verified = [
-        name
-        for name, column, own in zip(names, columns, values.T, strict=True)
-        if name in references
-        and require_same_scale(references[name], file, column, options.model)
-        and not was_edited(file, column, own)
-    ]
-    return Scores(people.samples, names, values, verified, training_ids_behind(file, columns))
-
-
-def load_scores(
-    run: Run,
-    options: PredictOptions,
-    method: str,
-    names: list[str],
-    references: Sequence[ScoreReference],
-) -> Scores:
-    by_name = {reference.name: reference for reference in references}
-    genotypes = any((options.bfile, options.pfile, options.bgen, options.vcf, options.weights))
-    if genotypes and options.scores is not None:
-        raise UsageError("Give either --scores, or genotypes and --weights; not both.")
-    if genotypes:
-        # A relative's score counts even if --keep or --remove leaves the relative out.
-        scored = replace(options, keep=None, remove=None) if uses_pedigree(method) else options
-        return _from_genotypes(scored, names, by_name)
-    if options.scores is None:
-        raise UsageError(
-            f"The method {method} needs the score {some(names)}. Give --scores FILE, or genotypes "
-            "and --weights, or choose a --method without a score."
-        )
-    return _from_table(run, options, options.scores, names, by_name)
 
 
 def _require_tables(options: PredictOptions, layout: Layout, method: str) -> None:
@@ -187,22 +101,9 @@ def _covariates(run: Run, options: PredictOptions, layout: Layout, samples: Samp
     if not layout.covariates or options.covar is None:
         return np.empty((len(samples), 0))
     people = run.people(options.covar)
-    rows = samples.join(people.samples)
-    absent = np.flatnonzero(rows < 0)
-    values = np.empty((len(samples), len(layout.covariate_terms)), order="F")
-    columns = dict(zip(layout.covariate_terms, values.T, strict=True))
-
-    def line_up(covariate: Covariate) -> Flags:
-        """One covariate at a time, which stays in the cache. Returns who lacks it."""
-        own = read_covariates(people.table, [covariate]).values
-        require_moderate(options.covar, covariate.terms, own)
-        lacking = np.zeros(len(samples), bool)
-        for term, column in zip(covariate.terms, own.T, strict=True):
-            column.take(rows, out=columns[term], mode="clip")[absent] = np.nan
-            lacking = np.isnan(columns[term])
-        return lacking
-
-    if incomplete := np.count_nonzero(np.any(parallel_map(line_up, layout.covariates), axis=0)):
+    values = read_covariates(people.table, layout.covariates, samples.join(people.samples)).values
+    require_moderate(options.covar, layout.covariate_terms, values)
+    if incomplete := np.count_nonzero(np.any(parallel_map(np.isnan, values.T), axis=0)):
         warn(f"{incomplete:,} people lack a covariate, and get the training cohort's mean of it.")
     return values
 

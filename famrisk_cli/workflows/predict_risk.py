@@ -26,11 +26,12 @@ from famrisk_cli.methods.prs_fh.model import (
     uses_pedigree,
     uses_score,
 )
-from famrisk_cli.methods.prs_fh.terms import Terms
+from famrisk_cli.methods.prs_fh.terms import PARTS, Terms
 from famrisk_cli.options.predict import PredictOptions
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import budget, parallel_map, require_memory, spans
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
-from famrisk_cli.workflows.predict_inputs import Batch, Scores, load_batch, load_scores
+from famrisk_cli.workflows.predict_inputs import Batch, load_batch
+from famrisk_cli.workflows.predict_risk_scores import Scores, load_scores
 from famrisk_cli.workflows.predict_scale import check_scales
 from famrisk_cli.workflows.references import references_in
 from famrisk_cli.workflows.risk_inputs import SEX_CODES
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from famrisk_cli.methods.pedigree_risk.model import PedigreeRisk
 
 PEOPLE_AT_ONCE = 1 << 16
+WORKING_COLUMNS = 40
 AGELESS = "ageless"
 ABSOLUTE_RISK_OPTIONS = ("incidence", "mortality", "horizon", "lifetime_age", "plot_people")
 FULLEST_FIRST = (
@@ -178,6 +180,15 @@ def _account_for(options: PredictOptions, batch: Batch, risk: Floats | None) -> 
     note(f"Predicted {served.sum() - len(lacking):,} of {len(served):,} people.")
 
 
+def _require_room(options: PredictOptions, batch: Batch) -> None:
+    people, terms = len(batch.samples), len(batch.inputs.columns())
+    written = 2 + 2 * bool(options.interval) + len(PARTS) * options.contributions
+    largest = max(map(len, batch.groups.values()), default=0)
+    copied = largest * (terms + WORKING_COLUMNS / 4) if largest < people else 0
+    working = min(people, budget().threads * PEOPLE_AT_ONCE) * (terms + WORKING_COLUMNS)
+    require_memory(8 * (2 * written * people + copied + working), "predict")
+
+
 def _group_column(batch: Batch) -> Any:
     codes = np.full(len(batch.samples), len(batch.groups))
     for code, rows in enumerate(batch.groups.values()):
@@ -191,9 +202,10 @@ def predict_risk(options: PredictOptions, run: Run, document: Mapping[str, Any])
     method, scores = _choose_method(options, populations), None
     if uses_score(method):
         names = list(next(iter(populations.values())).standards.scores)
-        references = references_in(options.model, document) if "references" in document else []
+        references = references_in(options.model, document) if "references" in document else None
         scores = load_scores(run, options, method, names, references)
     batch = load_batch(run, options, layout, method, populations, scores)
+    _require_room(options, batch)
     predictor = _Predictor(options, layout, method, scores, batch)
     columns: dict[str, Any] = {}
     for name, rows in batch.groups.items():

@@ -14,7 +14,7 @@ from famrisk_cli.messages import warn
 from famrisk_cli.methods.prs_fh.document import Population
 from famrisk_cli.methods.prs_fh.inputs import Inputs
 from famrisk_cli.options.predict import PredictOptions
-from famrisk_cli.resources import parallel_map
+from famrisk_cli.workflows.risk_inputs import extremes
 
 FEWEST_TO_JUDGE = 20
 STANDARD_ERRORS = 4
@@ -66,10 +66,8 @@ def check_scales(
         if name in limits:
             _check_spread(options, name, score, options.trust_scale or name in verified)
     columns = inputs.columns()
-    extremes = parallel_map(
-        lambda own: (np.fmin.reduce(own), np.fmax.reduce(own)), columns.values()
-    )
-    for (name, values), (least, most) in zip(columns.items(), extremes, strict=True):
+    ranges = extremes(columns.values())
+    for (name, values), (least, most) in zip(columns.items(), ranges, strict=True):
         low, high = limits.get(name, (-np.inf, np.inf))
         if not (least < low or most > high):
             continue
@@ -79,7 +77,7 @@ def check_scales(
             f"{options.model} expects {low:.6g} to {high:.6g} ({len(outside):,} lie outside)."
         )
         if not (options.trust_scale or name in verified):
-            source = options.scores if name in names else options.covar
+            source = (options.scores or samples.source) if name in names else options.covar
             raise InputError(
                 f"{source}: {finding} Give it the scale, unit and coding that it had in the fit, "
                 f"and NA if it is unknown. {OVERRIDE}"

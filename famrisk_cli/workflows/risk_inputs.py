@@ -14,6 +14,7 @@ from famrisk_cli.formats.tables import Table
 from famrisk_cli.messages import warn
 from famrisk_cli.methods.prs_fh.document import LARGEST
 from famrisk_cli.options.declare import File
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.workflows.run import Run
 
 SEX_CODES = {"male": MALE, "female": FEMALE}
@@ -25,14 +26,19 @@ def table_with(run: Run, files: Iterable[File | None], column: str) -> People | 
     return next((people for people in tables if people.table.find(column)), None)
 
 
+def extremes(columns: Iterable[Floats]) -> list[tuple[float, float]]:
+    """Each column's least and greatest known value; NaN if it has none."""
+    return parallel_map(lambda own: (np.fmin.reduce(own), np.fmax.reduce(own)), columns)
+
+
 def require_moderate(source: object, names: Sequence[str], values: Floats) -> None:
     """Refuse numbers whose squares would overflow."""
-    if values.size and max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > LARGEST:
-        name = names[int(np.argmax((abs(values) > LARGEST).any(axis=0)))]
-        raise InputError(
-            f"{source}, column {name}, has values beyond {LARGEST:g}. Rescale it, or write NA "
-            "where a value is unknown."
-        )
+    for name, (least, most) in zip(names, extremes(values.T), strict=True):
+        if least < -LARGEST or most > LARGEST:
+            raise InputError(
+                f"{source}, column {name}, has values beyond {LARGEST:g}. Rescale it, or write NA "
+                "where a value is unknown."
+            )
 
 
 def read_scores(table: Table, names: Sequence[str]) -> Floats:

@@ -1,5 +1,6 @@
 """`predict` with the models of `fit-fh`, and with models written by hand."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -256,3 +257,17 @@ def test_fewer_variants_are_refused(tmp_path, cohort):
     fewer = famrisk_cli.score(**GENOTYPES, exclude=tmp_path / "exclude", out=tmp_path / "few")
     with pytest.raises(InputError, match="another set of variants"):
         example_risks(tmp_path, cohort[0], scores=fewer.files["scores.tsv"])
+
+
+def test_a_hand_written_model_takes_genotypes_if_frequencies_are_known(tmp_path):
+    model = {"kind": "prs_fh", "format_version": 1} | by_hand(scores={"score": {}})
+    (path := tmp_path / "published.json").write_text(json.dumps(model))
+    scores = famrisk_cli.score(**GENOTYPES, out=tmp_path / "prs").files["scores.tsv"]
+    expected = example_risks(tmp_path, path, scores=scores, score_col="prs")
+    assert_allclose(example_risks(tmp_path, path, **GENOTYPES, score_col="prs"), expected)
+    with pytest.raises(InputError, match="no score score"):
+        example_risks(tmp_path, path, **GENOTYPES)
+    weights = pd.read_csv(GENOTYPES["weights"], sep="\t").drop(columns="effect_freq")
+    weights.to_csv(bare := tmp_path / "bare.csv", index=False)
+    with pytest.raises(InputError, match="Add effect_freq"):
+        example_risks(tmp_path, path, bfile=EXAMPLE, weights=bare, score_col="prs")

@@ -19,8 +19,6 @@ def _rows_of(values: Floats, rows: Integers | slice) -> Floats:
     """`values[rows]`, with each column in one piece: products and means are then quicker."""
     if isinstance(rows, slice):
         return values[rows]
-    if not values.flags.f_contiguous:
-        return np.asfortranarray(values.take(rows, axis=0))
     picked = np.empty((len(rows), values.shape[1]), order="F")
     parallel_map(
         lambda at: values[:, at].take(rows, 0, picked[:, at], "clip"), range(len(picked.T))

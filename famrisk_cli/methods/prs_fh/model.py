@@ -10,8 +10,7 @@ from famrisk_cli.data.arrays import Floats
 from famrisk_cli.kernels.normal import normal_cdf
 from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 from famrisk_cli.methods.prs_fh.terms import PARTS, Block, Terms, history_terms
-from famrisk_cli.resources import spans
-from famrisk_cli.stats.logistic import ROWS_PER_PIECE, expit, product
+from famrisk_cli.stats.logistic import expit, product, row_pieces
 
 NEVER_CERTAIN = 1e-12
 TIE = 1e-7
@@ -126,7 +125,7 @@ class Prediction:
         placed = np.array([[own == name for name in self.method.coefficients] for own in names])
         covariance = placed @ self.method.covariance @ placed.T
         variance = np.empty(len(self._linear))
-        for rows in spans(len(variance), ROWS_PER_PIECE):
+        for rows in row_pieces(len(variance), len(names)):
             design = np.hstack([block.values[rows] for block in self._blocks])
             variance[rows] = np.einsum("ij,ij->i", design @ covariance, design)
         margin = z * np.sqrt(np.maximum(variance, 0))
