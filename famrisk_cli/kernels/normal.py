@@ -1,4 +1,4 @@
-"""The normal distribution function and its inverse, for runs too short to wait for SciPy's import."""
+"""The normal distribution function and its inverse, without the wait for SciPy's import."""
 
 import math
 

@@ -1,8 +1,8 @@
 """The chance of onset between two ages, from a model's risk and the population's incidence.
 
 A person whose excess over people of their age is e has, barring death, onset by age t with chance
-G(e + d(t)). G is 1 - exp(-exp(.)) for a logistic model, which makes hazards proportional (iCARE),
-and Phi for a liability model. d(t) makes the population reproduce the given incidence.
+G(e + d(t)). G is the model's own link: the logistic function, or Phi for a liability model. As in
+iCARE, d(t) makes the population reproduce the given incidence.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.incidence import SEX_CODES
 from famrisk_cli.data.pedigree import OLDEST_AGE
 
-LINKS = ("hazard", "liability")
+LINKS = ("odds", "liability")
 LEAST_RISK = 1e-12
 # The population's excess is kept as a histogram for each sex and band of ages.
 BINS = 120
@@ -48,12 +48,12 @@ class Demographics:
 
 def _linear(link: str, risk: Floats) -> Floats:
     risk = np.clip(risk, LEAST_RISK, 1 - LEAST_RISK)
-    return ndtri(risk) if link == "liability" else np.log(-np.log1p(-risk))
+    return ndtri(risk) if link == "liability" else np.log(risk / (1 - risk))
 
 
 def _log_spared(link: str, linear: Floats) -> Floats:
     """log(1 - G)."""
-    return log_ndtr(-linear) if link == "liability" else -np.exp(linear)
+    return log_ndtr(-linear) if link == "liability" else -np.logaddexp(0, linear)
 
 
 def _age_trend(age: Floats, linear: Floats, weights: Floats) -> Floats:
@@ -98,7 +98,7 @@ class RiskProfile:
     def fit(
         method: str, risk: Floats, who: Demographics, weights: Floats | None = None
     ) -> "RiskProfile":
-        link = "liability" if method.endswith(("_liab", "_pedigree")) else "hazard"
+        link = "liability" if method.endswith(("_liab", "_pedigree")) else "odds"
         has_ages = bool((~np.isnan(who.age + risk)).any())
         used = ~np.isnan(risk + who.age if has_ages else risk)
         who, linear = who.take(used), _linear(link, risk[used])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from scipy.stats import norm
 
 from famrisk_cli.methods.absolute_risk import (
@@ -28,10 +29,9 @@ def lives(method, rng):
         liability = 0.5 * known + np.sqrt(0.75) * rng.normal(size=PEOPLE)
         risk = norm.sf(norm.isf(by_70), 0.5 * known, np.sqrt(0.75))
         return risk, age_when(RATES, -norm.logcdf(liability))
-    clock = rng.exponential(size=PEOPLE) / np.exp(0.7 * known)
-    rank = (clock.argsort().argsort() + 0.5) / PEOPLE
-    risk = 1 - np.exp(-np.quantile(clock, by_70) * np.exp(0.7 * known))
-    return risk, age_when(RATES, -np.log1p(-rank))
+    latent = 0.7 * known + rng.logistic(size=PEOPLE)
+    rank = (latent.argsort().argsort() + 0.5) / PEOPLE
+    return expit(0.7 * known - np.quantile(latent, 1 - by_70)), age_when(RATES, -np.log(rank))
 
 
 def projected(profile, risk, age, end):
@@ -68,7 +68,7 @@ def test_a_models_own_rise_with_age_is_not_counted_again():
     who = Demographics(age, np.zeros(50_000, int), age * np.nan)
     found = []
     for slope in (0, 0.05):
-        risk = 1 - np.exp(-0.05 * np.exp(known + slope * (age - 50)))
+        risk = expit(-3 + known + slope * (age - 50))
         found.append(projected(RiskProfile.fit("prs", risk, who), risk, age, age + 10))
     assert np.allclose(*found, rtol=2e-3)
 
