@@ -1,14 +1,20 @@
-"""`make docs`: writes commands.md from the options classes."""
+"""`make docs`: writes commands.md from the options classes, and draws the tutorial's plots."""
 
 import inspect
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from PIL import Image
+
+from docs.examples import DOCS, run_examples
 from famrisk_cli.api import OPTIONS
 from famrisk_cli.options.common import RunOptions
 from famrisk_cli.options.declare import Declared, declared, listed
 
-DOCS = Path(__file__).parent
+PALETTE_COLOURS = 64
 INTRODUCTION = """\
 # Command reference
 
@@ -71,5 +77,19 @@ def command_reference() -> str:
     return "\n".join([*lines, EXIT_CODES])
 
 
+def draw_tutorial_plots() -> None:
+    """Each image is the output of that name. A palette keeps the PNGs small."""
+    page = DOCS / "tutorial.md"
+    with tempfile.TemporaryDirectory() as folder:
+        run_examples(page, "sh", Path(folder))
+        for name in re.findall(r"\]\(images/(.*)\)", page.read_text(encoding="utf-8")):
+            drawn, kept = Path(folder, "demo", name), DOCS / "images" / name
+            if drawn.suffix == ".png":
+                Image.open(drawn).quantize(PALETTE_COLOURS).save(kept, optimize=True)
+            else:
+                shutil.copy(drawn, kept)
+
+
 if __name__ == "__main__":
     (DOCS / "commands.md").write_text(command_reference(), encoding="utf-8")
+    draw_tutorial_plots()

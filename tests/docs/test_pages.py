@@ -1,27 +1,17 @@
 """The manual's commands run, its links lead somewhere, and its reference is current."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from docs.generate import DOCS, command_reference
+from docs.examples import DOCS, FENCED, INTERPRETERS, ROOT, code_of, run_examples
+from docs.generate import command_reference
 
-ROOT = DOCS.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md")), ROOT / "example_data/README.md"]
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def name(page):
     return str(page.relative_to(ROOT))
-
-
-def blocks(page, language):
-    return [code for kind, code in FENCED.findall(page.read_text()) if kind == language]
 
 
 def prose(page):
@@ -39,24 +29,17 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def run_beside_the_example_data(command, folder):
-    shutil.copytree(ROOT / "example_data", folder / "example_data")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=name)
-def test_the_commands_of_a_page_run_in_order(page, tmp_path):
-    """Commands that need other files or programs are marked `bash`, and are not run."""
-    run_beside_the_example_data(["bash", "-exc", "".join(blocks(page, "sh"))], tmp_path)
-
-
-def test_the_python_examples_run_in_order(tmp_path):
-    code = "".join(blocks(DOCS / "python.md", "python"))
-    assert "import famrisk_cli" in code
-    run_beside_the_example_data([sys.executable, "-c", code], tmp_path)
+@pytest.mark.parametrize(
+    ("page", "language"),
+    [
+        pytest.param(page, language, id=f"{name(page)}-{language}")
+        for page in PAGES
+        for language in INTERPRETERS
+        if code_of(page, language)
+    ],
+)
+def test_the_examples_of_a_page_run_in_order(page, language, tmp_path):
+    run_examples(page, language, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
