@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from famrisk_cli.data.arrays import Flags, Floats, positions, whole
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.people import samples_of
+from famrisk_cli.formats.people import require_numbered, samples_of
 from famrisk_cli.formats.tables import read_table
 from famrisk_cli.messages import note, some, warn
 from famrisk_cli.options.declare import File
@@ -41,6 +41,7 @@ def read_all_of_us(file: File, concepts: Concepts) -> tuple[Samples, dict[str, F
     """
     table = read_table(file, [PERSON], wanted={PERSON, QUESTION, ANSWER}.__contains__)
     table.require(PERSON)
+    require_numbered(table)
     questions, answers = table.numbers(QUESTION), table.numbers(ANSWER)
     ids = samples_of(table).iid
     samples = Samples(None, whole(pc.unique(ids)), str(table.path))

@@ -8,25 +8,15 @@ import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import Floats, Integers, Text, factorize, take, text_bytes, to_numpy
 from famrisk_cli.data.samples import FEMALE, MALE, MOST_PEOPLE, UNKNOWN_SEX, Samples
-from famrisk_cli.data.traits import Covariate, Covariates, Outcome
+from famrisk_cli.data.traits import Covariate, Covariates, Outcome, aligned
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.tables import Table, read_table
 from famrisk_cli.messages import note, some, warn
 from famrisk_cli.options.declare import File
 from famrisk_cli.resources import parallel_map, require_memory
 
-IID_NAMES = (
-    "IID",
-    "eid",
-    "f.eid",
-    "n_eid",
-    "participant.eid",
-    "person_id",
-    "sample_id",
-    "participant_id",
-    "ID_2",
-    "ID",
-)
+NUMBERED_IDS = ("eid", "f.eid", "n_eid", "participant.eid", "person_id")
+IID_NAMES = ("IID", *NUMBERED_IDS, "sample_id", "participant_id", "ID_2", "ID")
 FID_NAMES = ("FID", "famid", "family_id", "ID_1")
 # What R and pandas call the row numbers that they save.
 ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
@@ -79,6 +69,15 @@ def samples_of(table: Table) -> Samples:
         table.fail(iid_name, to_numpy(pc.is_null(iid)), "is no ID. Fill it in or remove the row.")
     _check_rounding(table, iid_name, iid)
     return Samples.of(table.ids(fid_name) if fid_name else None, iid, str(table.path))
+
+
+def require_numbered(table: Table) -> None:
+    """A biobank's own IDs are whole numbers, so any other has been through a spreadsheet."""
+    name = table.require(*IID_NAMES)
+    if name in NUMBERED_IDS:
+        ids = table.ids(name)
+        if (wrong := to_numpy(pc.invert(pc.match_substring_regex(ids, r"^-?\d+$")))).any():
+            table.fail(name, wrong, "is not a participant's number. Save IDs as plain digits.")
 
 
 def read_people(file: File) -> People:
@@ -208,6 +207,7 @@ def _encode(table: Table, column: Covariate) -> list[Floats]:
     if not column.levels:
         return [coded_numbers(table, column.name, {}, "Write a number, or NA if it is unknown.")]
     codes, cells = factorize(table.words(column.name))
+    require_memory(8 * len(column.levels) * len(table), f"Coding the categories of {column.name}")
     for code, cell in enumerate(cells):
         if cell not in column.levels:
             advice = f"The model knows {some(column.levels, 20)}: use one of those, or NA."
@@ -218,8 +218,13 @@ def _encode(table: Table, column: Covariate) -> list[Floats]:
     ]
 
 
-def read_covariates(table: Table, columns: Sequence[str | Covariate]) -> Covariates:
-    """Covariates by name, or as a model recorded them. Categories ignore case."""
+def read_covariates(
+    table: Table, columns: Sequence[str | Covariate], rows: Integers | None = None
+) -> Covariates:
+    """Covariates by name, or as a model recorded them. Categories ignore case.
+
+    Giving `rows` is quicker than `take(rows)` afterwards.
+    """
 
     def read(column: str | Covariate) -> tuple[Covariate, list[Floats]]:
         if isinstance(column, Covariate):
@@ -229,5 +234,12 @@ def read_covariates(table: Table, columns: Sequence[str | Covariate]) -> Covaria
 
     found = parallel_map(read, columns)
     terms = [term for _, encoded in found for term in encoded]
-    values = np.array(terms, np.float64).reshape(len(terms), len(table)).T
-    return Covariates(tuple(column for column, _ in found), values)
+    people = len(table if rows is None else rows)
+    require_memory(8 * len(terms) * people, f"Reading the covariates of {table.path}")
+    values = np.empty((len(terms), people))
+
+    def fill(term: int) -> None:
+        values[term] = terms[term] if rows is None else aligned(terms[term], rows)
+
+    parallel_map(fill, range(len(terms)))
+    return Covariates(tuple(column for column, _ in found), values.T)

@@ -2,15 +2,18 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from famrisk_cli.data.arrays import Integers, to_numpy
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.delimited import Layout
 from famrisk_cli.formats.rows import (
@@ -30,44 +33,85 @@ MOST_PIECES_AT_ONCE = 16
 BYTES_PER_PIECE = 32 * MEGABYTE
 
 
-@dataclass(eq=False)
-class Pieces:
-    """The parsed pieces that have rows, and the row and the line at which each starts."""
+class _Text:
+    """A column of strings, as the pieces in which it came."""
 
-    parts: list[Parsed] = field(default_factory=list)
-    first_rows: list[int] = field(default_factory=lambda: [0])
-    first_lines: list[int] = field(default_factory=list)
-    has_decimal_commas: bool = False
+    def __init__(self) -> None:
+        self._chunks: list[Any] = []
 
-    def add(self, part: Parsed, first_line: int) -> None:
-        self.parts.append(part)
-        self.first_rows.append(self.first_rows[-1] + part.table.num_rows)
-        self.first_lines.append(first_line)
+    def extend(self, columns: list[Any], expected_rows: int) -> None:
+        self._chunks += [chunk for column in columns for chunk in column.chunks]
 
-    def column(self, index: int) -> Any:
-        """None if the column is of one type in some pieces and of another in others."""
-        chunks = [chunk for part in self.parts for chunk in part.table.column(str(index)).chunks]
-        return pa.chunked_array(chunks) if len({chunk.type for chunk in chunks}) == 1 else None
+    def finished(self) -> Any:
+        return pa.chunked_array(self._chunks)
 
-    def line_finder(self) -> Callable[[int], int]:
-        """From a row to its line, without holding on to the cells."""
-        skips, first_rows, first_lines = (
-            [p.lines for p in self.parts],
-            self.first_rows,
-            self.first_lines,
+
+class _Numbers:
+    """A column of numbers in one array, so that each piece's memory serves the next."""
+
+    def __init__(self) -> None:
+        self._values, self._rows, self._holds_text = np.empty(0), 0, False
+
+    def extend(self, columns: list[Any], expected_rows: int) -> None:
+        if self._holds_text:
+            return
+        if self._rows + sum(map(len, columns)) > len(self._values):
+            # Pages that are never written cost nothing.
+            so_far, self._values = self._values[: self._rows], np.empty(2 * expected_rows)
+            self._values[: self._rows] = so_far
+        try:
+            for column in columns:
+                start, self._rows = self._rows, self._rows + len(column)
+                self._values[start : self._rows] = to_numpy(pc.cast(column, pa.float64()))
+        except (pa.ArrowInvalid, UnicodeDecodeError):
+            self._holds_text = True
+
+    def finished(self) -> Any:
+        """Missing cells are NaN. None if some cell was no plain number."""
+        buffers = [None, pa.py_buffer(self._values)]
+        return (
+            None if self._holds_text else pa.Array.from_buffers(pa.float64(), self._rows, buffers)
         )
 
-        def line_of(row: int) -> int:
-            part = bisect_right(first_rows, row) - 1
-            lines, row = skips[part], row - first_rows[part]
-            return first_lines[part] + (row if lines is None else int(lines[row]))
 
-        return line_of
+@dataclass(eq=False)
+class Lines:
+    """Where the rows of each piece stand in the file."""
+
+    rows: int = 0
+    _first_rows: list[int] = field(default_factory=list)
+    _places: list[tuple[int, Integers | None]] = field(default_factory=list)
+
+    def add(self, part: Parsed, first_line: int) -> None:
+        self._first_rows.append(self.rows)
+        self._places.append((first_line, part.lines))
+        self.rows += part.table.num_rows
+
+    def line_of(self, row: int) -> int:
+        part = bisect_right(self._first_rows, row) - 1
+        (first_line, lines), row = self._places[part], row - self._first_rows[part]
+        return first_line + (row if lines is None else int(lines[row]))
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A column is None in `cells` if it was to be numbers and is not."""
+
+    cells: dict[int, Any]
+    lines: Lines
+    has_decimal_commas: bool
 
 
 def _next_batch(pieces: Iterator[bytes], threads: int) -> list[bytes]:
     count = min(3 * threads - 1, MOST_PIECES_AT_ONCE, spare_memory() // BYTES_PER_PIECE)
     return list(islice(pieces, max(1, count)))
+
+
+def _extend(columns: Mapping[int, _Text | _Numbers], tables: list[Any], expected_rows: int) -> None:
+    def extend(index: int) -> None:
+        columns[index].extend([table.column(str(index)) for table in tables], expected_rows)
+
+    parallel_map(extend, columns)
 
 
 def parse_pieces(
@@ -77,11 +121,15 @@ def parse_pieces(
     types: Types,
     quoted: bool,
     most_rows: int = MOST_ROWS,
-) -> Pieces:
+) -> Columns:
     """`layout` is that of the first piece."""
-    found, line, below = Pieces(), layout.first_line, replace(layout, start=0)
+    columns: dict[int, _Text | _Numbers] = {
+        index: _Text() if pa.types.is_string(kind) else _Numbers() for index, kind in types.items()
+    }
+    size = path.stat().st_size if path.is_file() else 0
+    lines, line, below = Lines(), layout.first_line, replace(layout, start=0)
     read = partial(_next_batch, pieces, budget().threads)
-    batch = read()
+    batch, parsed_bytes, has_decimal_commas = read(), 0, False
     while batch:
         places = [layout, *[below] * (len(batch) - 1)]
         tasks = [
@@ -89,19 +137,22 @@ def parse_pieces(
             for piece, place in zip(batch, places, strict=True)
         ]
         results: list[Any] = parallel_map(lambda task: task(), [read, *tasks])
+        tables = []
         for piece, place, quick in zip(batch, places, results[1:], strict=True):
             place = replace(place, first_line=line)
-            part = quick or parse_line_by_line(path, piece, place, types, quoted)
-            if part:
-                found.add(part, line)
+            if part := quick or parse_line_by_line(path, piece, place, types, quoted):
+                lines.add(part, line)
+                tables.append(part.table)
             line += part.line_ends if part else count_line_ends(piece[place.start :])
+            parsed_bytes += len(piece)
             if place.separator == ";" and DECIMAL_COMMA.search(piece, place.start):
-                found.has_decimal_commas = True
-        if found.first_rows[-1] > most_rows:
-            raise InputError(
-                f"{path} has more than the limit of {most_rows:,} rows. Split it, and run each part."
-            )
+                has_decimal_commas = True
+        if lines.rows > most_rows:
+            raise InputError(f"{path} has more than the limit of {most_rows:,} rows. Split it.")
+        expected_rows = max(lines.rows, min(most_rows, lines.rows * size // max(1, parsed_bytes)))
+        _extend(columns, tables, expected_rows)
         batch, layout = results[0], below
-    if not found.parts:
+    if not lines.rows:
         raise InputError(f"{path} has no rows. Check that it was written completely.")
-    return found
+    cells = {index: column.finished() for index, column in columns.items()}
+    return Columns(cells, lines, has_decimal_commas)

@@ -25,6 +25,8 @@ from famrisk_cli.options.declare import File
 from famrisk_cli.resources import require_memory
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# What a spreadsheet's number formats make: 1,234.5, 1 234,5, 12% and (0.5).
+FORMATTED = r"^[(+-]?\d+([.,'\pZ]\d{3})*([.,]\d+)?\pZ?[%)-]?$"
 PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 # A measurement or a short code: hardly an ID or a label, whose spelling would matter.
 SURELY_A_NUMBER = re.compile(r"-?(\d{1,2}|\d+\.\d+(?<!\.0)([eE][+-]?\d+)?|\d{1,3}\.0|\de-\d+)")
@@ -171,7 +173,9 @@ class Table:
         values = self._numbers[name] = self.plain_numbers(name)
         if values is not None:
             return True
-        return bool(2 * self.number_like(name).sum() >= len(self) - self.text(name).null_count)
+        cells = self._signed(name)
+        numeric = self.number_like(name) | to_numpy(pc.match_substring_regex(cells, FORMATTED))
+        return bool(2 * numeric.sum() >= len(self) - cells.null_count)
 
     def _signed(self, name: str) -> Text:
         return pc.replace_substring(self.text(name), "\N{MINUS SIGN}", "-")
@@ -253,17 +257,16 @@ def _text_table(
         again = parse_pieces(
             path, delimited.read_pieces(path), layout, as_text([min(types), *indices]), quoted
         )
-        if again.first_rows[-1] != rows:
+        if again.lines.rows != lines.rows:
             raise InputError(f"{path} changed while it was read. Run the command again.")
-        return [again.column(index) for index in indices]
+        return [again.cells[index] for index in indices]
 
     found = parse_pieces(path, pieces, layout, types, quoted, most_rows)
-    rows, cells = found.first_rows[-1], {index: found.column(index) for index in types}
-    if mixed := [index for index, column in cells.items() if column is None]:
-        cells |= dict(zip(mixed, reread(*mixed), strict=True))
-    line_of, commas = found.line_finder(), found.has_decimal_commas
+    cells, lines, commas = found.cells, found.lines, found.has_decimal_commas
+    if unread := [index for index, column in cells.items() if column is None]:
+        cells |= dict(zip(unread, reread(*unread), strict=True))
     return Table(
-        path, layout.names, cells, line_of, layout.preamble, commas, lambda i: reread(i)[0]
+        path, layout.names, cells, lines.line_of, layout.preamble, commas, lambda at: reread(at)[0]
     )
 
 

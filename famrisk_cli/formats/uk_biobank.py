@@ -13,7 +13,7 @@ from famrisk_cli.data.family_history import MOST_SIBLINGS, FamilyHistory
 from famrisk_cli.data.samples import FEMALE, MALE, Samples
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.delimited import plain_name
-from famrisk_cli.formats.people import FID_NAMES, IID_NAMES, samples_of
+from famrisk_cli.formats.people import FID_NAMES, IID_NAMES, require_numbered, samples_of
 from famrisk_cli.formats.tables import NUMBER, Table, read_table
 from famrisk_cli.messages import note, some, warn
 from famrisk_cli.options.declare import File
@@ -84,7 +84,7 @@ def _field_and_visit(name: str) -> tuple[int, int] | None:
 
 def _codes(cell: str) -> set[int] | None:
     """The answers in `9`, `9|-27`, `[9, -27]` or `Diabetes|None...`; None if one is no answer."""
-    codes = set()
+    codes, cell = set(), cell.replace("\N{MINUS SIGN}", "-")
     for part in (part.strip(" []{}\"'") for part in re.split(r"[|,;]|(?<=\d) +(?=-?\d)", cell)):
         code = float(part) if re.match(NUMBER, part) else _CODE_OF_LABEL.get(_letters(part))
         if code is not None and code in ANSWERS.values():
@@ -183,6 +183,7 @@ def read_uk_biobank(
     """The people, and the columns of their history table. No `visits` means all."""
     export = _read_export(file, visits)
     samples = samples_of(export.table).require_unique()
+    require_numbered(export.table)
     _check_completeness(export)
     present = export.columns
     found = {name: export.status(f, disease) for name, f in ILLNESSES.items() if f in present}

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from famrisk_cli.methods.evaluation.cohort import Evaluation
 from famrisk_cli.methods.evaluation.curves import HistoryCurves
 from famrisk_cli.report import evaluation_plots as plots
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_PREDICTORS = 8
 MOST_GROUPS = 9
+MOST_PANELS = 12
 PANELS_PER_ROW = 3
 ERRORS_CAPTION = (
     "RMSE and absolute error mean something only for predictions in the outcome's units."
@@ -37,6 +40,13 @@ def _shared_legend(figure: "Figure") -> None:
     else:
         columns = 4 if max(map(len, entries), default=0) < 20 else 2
         figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=columns)
+
+
+def _share_limits(panels: Sequence["Axes"]) -> None:
+    """Panels that can be compared by eye."""
+    x, y = np.array([(axes.get_xlim(), axes.get_ylim()) for axes in panels]).swapaxes(0, 1)
+    for axes in panels:
+        axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
 
 
 class _Report:
@@ -63,15 +73,21 @@ class _Report:
             for name in self.names
             if name in each.findings
         }
+        # A panel for each predictor, in each group while there is room.
+        self.pairs = list(self.ranked)
+        if len(self.pairs) > MOST_PANELS:
+            self.pairs = [(self.everyone, name) for name in self.names]
+        in_groups = len(self.pairs) > len(self.names)
+        self.pair_titles = [f"{each.cohort.name}: " * in_groups + name for each, name in self.pairs]
 
     def table(self, columns: Mapping[str, str], caption: str, tested: Sequence[str] = ()) -> None:
         header, rows = metrics_table(self.evaluations, self.gains, columns, tested)
         if rows:
-            self.page.table(header, rows, caption)
+            self.page.table(header, rows, caption, grouped=len(self.evaluations) > 1)
 
     @contextmanager
     def panels(
-        self, name: str, caption: str, titles: Sequence[str], x: str, y: str
+        self, name: str, caption: str, titles: Sequence[str], x: str, y: str, alike: bool = True
     ) -> Iterator[list["Axes"]]:
         columns = 2 if len(titles) == 4 else min(PANELS_PER_ROW, len(titles))
         rows = math.ceil(len(titles) / columns)
@@ -79,6 +95,8 @@ class _Report:
         with self.page.plot(name, caption, *size) as figure:
             panels = [figure.add_subplot(rows, columns, at + 1) for at in range(len(titles))]
             yield panels
+            if alike:
+                _share_limits(panels)
             for at, (axes, title) in enumerate(zip(panels, titles, strict=True)):
                 axes.set_title(label(title))
                 axes.set_xlabel(x if at >= len(titles) - columns else "")
@@ -159,12 +177,16 @@ class _Report:
         labels = ("False positive rate", "True positive rate")
         self.by_group("roc", "Receiver operating characteristic.", labels, self.names, plots.roc)
         caption = "Cases and controls, each with its fitted Gaussian. Risks are shown as log-odds."
+        labels = ("Predictor (SDs)", "Density")
         with self.panels(
-            "distributions", caption, self.names, "Predictor (SDs)", "Density"
+            "distributions", caption, self.pair_titles, *labels, alike=False
         ) as panels:
-            for axes, name in zip(panels, self.names, strict=True):
-                is_risk = self.everyone.findings[name].predictor.is_risk
-                plots.distributions(axes, self.ranked[self.everyone, name], is_risk)
+            for axes, (each, name) in zip(panels, self.pairs, strict=True):
+                is_risk = each.findings[name].predictor.is_risk
+                plots.distributions(axes, self.ranked[each, name], is_risk)
+        moments = ("mean_cases", "sd_cases", "mean_controls", "sd_controls")
+        caption = "The two Gaussians, and the AUC that they predict beside the one observed."
+        self.table(titled(*moments, "gaussian_auc", "auc"), caption)
 
     def calibration(self) -> None:
         self.page.heading("Calibration")
@@ -179,9 +201,11 @@ class _Report:
             return
         # Scores for a trait come in any units, so each gets its own axes.
         caption = "The mean outcome against the mean prediction, in groups of equal size."
-        with self.panels("calibration", caption, self.names, "Predicted", "Observed") as panels:
-            for index, (axes, name) in enumerate(zip(panels, self.names, strict=True)):
-                plots.calibration(axes, [(name, index, self.ranked[self.everyone, name])], False)
+        labels = ("Predicted", "Observed")
+        with self.panels("calibration", caption, self.pair_titles, *labels, alike=False) as panels:
+            for axes, (each, name) in zip(panels, self.pairs, strict=True):
+                series = [(name, self.names.index(name), self.ranked[each, name])]
+                plots.calibration(axes, series, binary=False)
 
     def percentiles(self) -> None:
         self.page.heading("By percentile")
@@ -196,14 +220,18 @@ class _Report:
 
     def tails(self, percents: Sequence[float]) -> None:
         caption = "The odds of disease at or above a percentile, over the odds in everyone."
-        with self.panels("odds_ratios", caption, self.names, "Percentile", "Odds ratio") as panels:
-            for axes, name in zip(panels, self.names, strict=True):
-                plots.odds_ratios(axes, self.everyone.findings[name])
+        labels = ("Percentile", "Odds ratio")
+        with self.panels("odds_ratios", caption, self.pair_titles, *labels) as panels:
+            for axes, (each, name) in zip(panels, self.pairs, strict=True):
+                plots.odds_ratios(axes, each.findings[name])
         for ratio in ("odds", "risk"):
             columns = {f"{ratio}_ratio_top_{each:g}": f"Top {each:g}%" for each in percents}
-            self.table(columns, f"Observed {ratio} ratios of the highest values against everyone.")
+            caption = f"Observed {ratio} ratios of the highest values against everyone."
+            self.table(columns, caption)
+        columns = {f"gaussian_odds_ratio_top_{each:g}": f"Top {each:g}%" for each in percents}
+        self.table(columns, "The odds ratios that two Gaussians predict.")
 
-    def benefit(self) -> None:
+    def benefit(self, thresholds: Sequence[float]) -> None:
         self.page.heading("Net benefit")
         caption = (
             "Cases found per person, less false alarms weighted by the odds of the threshold, when "
@@ -211,6 +239,11 @@ class _Report:
         )
         labels = ("Risk threshold", "Net benefit")
         self.by_group("net_benefit", caption, labels, self.calibrated, plots.decision_curve)
+        columns = {}
+        for each in thresholds:
+            columns[f"net_benefit_{each:g}"] = f"Risk of {100 * each:g}%"
+            columns[f"net_benefit_treat_all_{each:g}"] = "Treat everyone"
+        self.table(columns, "Net benefit at each threshold, beside that of treating everyone.")
 
 
 def write_report(
@@ -218,6 +251,7 @@ def write_report(
     evaluations: Sequence[Evaluation],
     gains: Mapping[str, str],
     tails: Sequence[float],
+    thresholds: Sequence[float],
     history: HistoryCurves | None,
 ) -> None:
     page = Page(f"Prediction of {evaluations[0].cohort.outcome.name}", path)
@@ -232,7 +266,7 @@ def write_report(
     if report.binary:
         report.tails(tails)
     if report.binary and report.calibrated:
-        report.benefit()
+        report.benefit(thresholds)
     if history and history.strata:
         page.heading("Score and family history")
         caption = "Observed risk along the score, by the number of kinds of relative affected."

@@ -1,7 +1,7 @@
 """The panels of the evaluation report. Each function draws on the axes that it is given."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Z_95 = 1.96
 MOST_ERROR_BARS = 20
+# Lines that share axes need steadier points to be told apart.
+EVENTS_PER_LINE = curves.EVENTS_PER_POINT // 2
 TAIL_PERCENTILES = (50, 60, 70, 80, 85, 90, 92, 94, 96, 98, 99)
 
 # Each predictor's name, its place in the order of colours, and its people.
@@ -53,10 +55,15 @@ def accuracy(
     axes.grid(axis="x")
 
 
+def _line(index: int) -> dict[str, Any]:
+    """Neighbours, such as two forms of one model, often coincide: dashes let both show."""
+    return {"color": colour(index), "linewidth": 1.1, "dashes": (3, 2) if index % 2 else (1, 0)}
+
+
 def roc(axes: "Axes", series: Series) -> None:
     axes.plot([0, 1], [0, 1], **GUIDE)
     for name, index, ranked in series:
-        axes.plot(*curves.roc(ranked), color=colour(index), label=label(name), linewidth=1.1)
+        axes.plot(*curves.roc(ranked), label=label(name), **_line(index))
     axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
 
 
@@ -88,9 +95,11 @@ def calibration(axes: "Axes", series: Series, binary: bool) -> None:
 
 
 def by_percentile(axes: "Axes", series: Series, binary: bool) -> None:
-    for name, index, ranked in series:
-        points = curves.by_percentile(ranked, 100)
-        _points(axes, points.percentile, points, name, index)
+    for place, (name, index, ranked) in enumerate(series):
+        points = curves.by_percentile(ranked, 100, EVENTS_PER_LINE * max(2, len(series)))
+        # Side by side, so that no error bar hides another.
+        aside = (place - (len(series) - 1) / 2) * min(1, 50 / len(points.percentile) / len(series))
+        _points(axes, points.percentile + aside, points, name, index)
     axes.set_xlim(0, 100)
     if binary:
         axes.set_ylim(bottom=0)
@@ -104,9 +113,7 @@ def decision_curve(axes: "Axes", series: Series) -> None:
     thresholds = np.linspace(0, min(0.95, 5 * prevalence), 61)
     for name, index, ranked in series:
         selective, of_all = net_benefit(ranked, thresholds)
-        axes.plot(
-            thresholds, selective[:, 0], color=colour(index), label=label(name), linewidth=1.1
-        )
+        axes.plot(thresholds, selective[:, 0], label=label(name), **_line(index))
     axes.plot(thresholds, of_all[:, 0], label="treat everyone", **GUIDE)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set(xlim=(0, thresholds[-1]), ylim=(-0.1 * prevalence, 1.05 * prevalence))

@@ -19,6 +19,10 @@ TITLES = {
     "calibration_slope_logit": "Slope (log-odds)",
     "observed_to_expected": "Observed/expected",
     "brier": "Brier score",
+    "mean_cases": "Cases: mean",
+    "sd_cases": "SD",
+    "mean_controls": "Controls: mean",
+    "sd_controls": "SD",
     "gaussian_auc": "Gaussian AUC",
     "pearson_r": "Correlation",
     "r2": "R²",
@@ -46,7 +50,7 @@ def with_error(estimate: Estimate | None) -> str:
         return f"{estimate.value:.3g} ({estimate.se:.1g})"
     size = math.floor(math.log10(estimate.se))
     decimals = max(0, -size, min(3, 1 - size))
-    return f"{estimate.value:.{decimals}f} ({estimate.se:.{decimals}f})"
+    return f"{estimate.value:z.{decimals}f} ({estimate.se:.{decimals}f})"
 
 
 def _p(estimate: Estimate | None) -> str:

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from html import escape
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,13 +29,14 @@ h2 { font-size: 1.2rem; margin-top: 2.4rem; border-bottom: 1px solid #ddd; }
 p, figcaption { max-width: 48rem; }
 .warning { border-left: 4px solid #D55E00; background: #fdf3ec; padding: .5rem .8rem; }
 figure { margin: 1.5rem 0; break-inside: avoid; }
-figcaption, footer { color: #555; font-size: .875rem; margin-top: .4rem; }
+figcaption, footer { color: #555; font-size: .875rem; margin: .4rem 0; }
 img { max-width: 100%; height: auto; }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-size: .875rem; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .6rem; text-align: right; }
+th, td { padding: .15rem .6rem; text-align: right; }
 td { white-space: nowrap; border-bottom: 1px solid #eee; }
 th { border-bottom: 1px solid #222; vertical-align: bottom; }
+tbody th { border-bottom-color: #bbb; padding-top: .7rem; }
 th:first-child, td:first-child { text-align: left; padding-left: 0; }
 footer { margin-top: 3rem; }
 </style>"""
@@ -62,11 +64,21 @@ class Page:
         self._parts.append(f'<p class="warning">{escape(text)}</p>')
 
     def table(
-        self, header: Sequence[str], rows: Sequence[Sequence[object]], caption: str = ""
+        self,
+        header: Sequence[str],
+        rows: Sequence[Sequence[object]],
+        caption: str = "",
+        grouped: bool = False,
     ) -> None:
-        body = "\n".join(_row("td", row) for row in rows)
-        table = f"<table><thead>{_row('th', header)}</thead><tbody>\n{body}</tbody></table>"
-        self._figure(f'<div class="scroll">{table}</div>', caption)
+        """If `grouped`, the first column names a group, which heads its run of rows."""
+        bodies = []
+        for group, members in groupby(rows, lambda row: row[0] if grouped else None):
+            title = f'<tr><th colspan="{len(header) - 1}">{escape(str(group))}</th></tr>' * grouped
+            lines = "\n".join(_row("td", row[grouped:]) for row in members)
+            bodies.append(f"<tbody>{title}\n{lines}</tbody>")
+        table = f"<table><thead>{_row('th', header[grouped:])}</thead>{''.join(bodies)}</table>"
+        legend = f"<figcaption>{escape(caption)}</figcaption>" if caption else ""
+        self._parts.append(f'<figure>{legend}<div class="scroll">{table}</div></figure>')
 
     @contextmanager
     def plot(

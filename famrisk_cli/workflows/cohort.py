@@ -58,7 +58,7 @@ def load_covariates(
                 "the covariates with --covar-cols."
             )
     rows = samples.join(people.samples)
-    covariates = read_covariates(people.table, names).take(rows)
+    covariates = read_covariates(people.table, names, rows)
     incomplete = np.isnan(covariates.values).any(axis=1).sum()
     note(f"Covariates: {', '.join(covariates.terms)}. {incomplete:,} people lack at least one.")
     return covariates

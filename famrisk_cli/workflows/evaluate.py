@@ -150,4 +150,4 @@ def evaluate(options: EvaluateOptions, run: Run) -> None:
         # What is undefined is left off the plots.
         with np.errstate(all="ignore"):
             history = _history_curves(run, options, inputs, evaluations[0])
-            write_report(run.outputs.path, evaluations, gains, tails, history)
+            write_report(run.outputs.path, evaluations, gains, tails, thresholds, history)

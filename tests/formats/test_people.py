@@ -129,3 +129,11 @@ def test_a_stray_word_does_not_turn_numbers_into_categories(column):
 
 def test_saved_row_numbers_are_no_column(file):
     assert read_people(file(",Unnamed: 0,IID,x\n0,0,a,1\n")).value_columns == ["x"]
+
+
+@pytest.mark.parametrize("cell", ["3,443.6", "3.443,6", "3\xa0443,6", "12%", "(0.5)"])
+def test_formatted_numbers_are_no_categories(file, column, cell):
+    table = read_people(file(f"IID\ty\na\t{cell}\nb\t{cell.replace('3', '4')}\nc\t12\n")).table
+    with pytest.raises(InputError, match=r"line 2.*plain number"):
+        read_covariates(table, ["y"])
+    assert read_covariates(column("40-49,50-59,60+"), ["x"]).terms == ["x=50-59", "x=60+"]

@@ -153,7 +153,7 @@ def test_a_long_table_keeps_the_text_of_its_numbers(tmp_path, monkeypatch, threa
     rows[-1][-1] = last
     with spending(threads):
         table = read_people(saved(tmp_path, "\n".join(map(",".join, rows)))).table
-    assert (table.cells[3].type == pa.float64()) == (last != "three")
+    assert table.cells[3].type == pa.float64()
     assert table.numbers("height").tolist() == [1.5] * 200
     assert table.ids("IID")[7].as_py() == "07"
     assert set(table.text("code").to_pylist()) == {"07"}

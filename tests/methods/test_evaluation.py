@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr, ndtri
-from scipy.stats import t
 
+from benchmarks.jackknife_coverage import DESIGNS, coverage
 from famrisk_cli.data.traits import Outcome
 from famrisk_cli.methods.evaluation.cohort import Cohort, evaluate_cohort
+from famrisk_cli.methods.evaluation.quadrature import Quadrature
 from famrisk_cli.methods.evaluation.ranking import Predictor, Ranked
-from famrisk_cli.stats.jackknife import Blocks, auc_replicates, deal_blocks
+from famrisk_cli.stats.jackknife import Blocks, Sorted, auc_replicates, deal_blocks
 from famrisk_cli.stats.metrics import auc
 from tests.reference.evaluation import jackknife, risk_figures, trait_figures
 
@@ -118,33 +119,35 @@ def test_a_difference_is_among_the_people_who_have_both():
         assert (difference.value, difference.se) == pytest.approx(pair)
 
 
-def coverage(samples, people=2000, blocks=20):
-    """How often each 95% interval holds the truth, and the size of a paired test."""
-    random = np.random.default_rng(6)
-    score, status = population(random, 500_000)
-    truth = evaluated(status, risk_of(score)).findings["0"].estimates
-    names = ["auc", "r2_liability", "r2_probit", "calibration_slope", "brier", "or_per_sd"]
-    hits = dict.fromkeys((*names, "risk_ratio_top_10", "odds_ratio_top_10"), 0)
-    false_alarms = 0
-    for _ in range(samples):
-        score, status = population(random, people)
-        equals = (risk_of(score + random.normal(0, 0.3, people)) for _ in range(2))
-        found = evaluated(status, *equals, risk_of(score), blocks=blocks)
-        for name in hits:
-            estimate = found.findings["2"].estimates[name]
-            hits[name] += (
-                abs(estimate.value - truth[name].value) < t.isf(0.025, blocks - 1) * estimate.se
-            )
-        false_alarms += found.differences["0", "1"]["delta_r2_liability"].p < 0.05
-    return {name: count / samples for name, count in hits.items()}, false_alarms / samples
-
-
-def test_intervals_cover_at_their_stated_rate():
-    rates, size = coverage(80)
+@pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design.name)
+def test_intervals_cover_at_their_stated_rate(design):
+    rates = coverage(design, 60, people=2000, blocks=20)
     # Three binomial standard errors.
-    assert min(rates.values()) > 0.87, rates
-    assert 0.91 < np.mean(list(rates.values())) < 0.99
-    assert size < 0.13
+    assert min(rates.values()) > 0.86, rates
+    assert 0.90 < np.mean(list(rates.values())) < 0.99
+
+
+def test_equal_predictors_differ_significantly_at_the_stated_rate():
+    random, false_alarms = np.random.default_rng(6), 0
+    for _ in range(60):
+        score, status = population(random, 2000)
+        equals = (risk_of(score + random.normal(0, 0.3, 2000)) for _ in range(2))
+        false_alarms += (
+            evaluated(status, *equals).differences["0", "1"]["delta_r2_liability"].p < 0.05
+        )
+    assert false_alarms <= 8
+
+
+@pytest.mark.parametrize("is_risk", [True, False])
+def test_condensed_points_keep_the_sums_of_smooth_functions(is_risk):
+    random = np.random.default_rng(8)
+    scores = random.normal(-2, 1, 100_000) + 3 * (random.random(100_000) < 0.1)
+    people = Sorted.of(ndtr(scores) if is_risk else scores, Blocks(np.array([60_001, 0, 39_999])))
+    points = Quadrature.of(people, None if is_risk else 1.0)
+    assert len(points.values) < 30_000
+    for function in (np.ones_like, np.square, ndtri if is_risk else ndtr):
+        found = points.blocks.sums(function(points.values) * points.counts)
+        np.testing.assert_allclose(found, people.blocks.sums(function(people.values)), rtol=1e-7)
 
 
 def test_blocks_hold_equal_numbers_of_whole_families():

@@ -6,6 +6,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import famrisk_cli
 from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.formats.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -174,6 +175,16 @@ def test_degenerate_predictors_and_groups(evaluate, people):
         evaluate(odd[["IID", "empty"]])
     with pytest.raises(UsageError, match="--prevalence is for a disease"):
         evaluate(["score"], pheno_col="height", prevalence=0.1)
+
+
+def test_names_that_a_spreadsheet_would_run_stay_text(evaluate, people):
+    named = people[["IID", "score"]].rename(columns={"score": "=SUM(A1)"})
+    result = evaluate(named, people.replace({"north": "@north", "south": "-1"}), by="site")
+    rows = [line.split("\t") for line in result.files["metrics.tsv"].read_text().splitlines()[1:]]
+    assert {row[0] for row in rows} == {"all", "'@north", "-1"}
+    assert {row[1] for row in rows} == {"'=SUM(A1)"}
+    table = read_table(result.files["metrics.tsv"], ["metric"])
+    assert set(table.text("predictor").to_pylist()) == {"=SUM(A1)"}
 
 
 def test_the_report_has_every_plot_and_nobodys_id(evaluate, people, tmp_path):

@@ -127,6 +127,12 @@ OBSERVATIONS = """person_id,observation_source_concept_id,value_source_concept_i
 """
 
 
+def test_ids_that_a_spreadsheet_formatted_are_refused(tmp_path):
+    path = export(tmp_path, "csv", eid=["999", "1,000", "1,001", "1,002"])
+    with pytest.raises(InputError, match="line 3, column eid: '1,000' is not a participant"):
+        imported(tmp_path, ukb=path, disease="diabetes")
+
+
 def test_all_of_us(tmp_path):
     (path := tmp_path / "rows.csv").write_text(OBSERVATIONS)
     table = imported(tmp_path, all_of_us=path)

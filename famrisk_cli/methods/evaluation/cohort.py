@@ -121,8 +121,7 @@ def _accuracy(cohort: Cohort, ranked: Ranked, is_risk: bool) -> Measures:
 
 def _percentiles(ranked: Ranked, linear: disease.Scaled | None) -> dict[str, Floats]:
     count = equal_groups(len(ranked), FEWEST_PER_PERCENTILE)
-    tails = ranked.tails(count)
-    groups = tails.between()
+    groups, shares = ranked.tails(count).between(), 1 - np.arange(count) / count
     columns = {
         "percentile_from": np.arange(count) * (100 / count),
         "percentile_to": np.arange(1, count + 1) * (100 / count),
@@ -131,9 +130,9 @@ def _percentiles(ranked: Ranked, linear: disease.Scaled | None) -> dict[str, Flo
         "observed_se": standard_error(groups.observed),
     }
     if linear is not None:
-        for name, ratio in disease.observed_ratios(ranked, tails).items():
+        for name, ratio in disease.observed_ratios(ranked, shares).items():
             columns |= {name: ratio[:, 0], f"{name}_se": standard_error(ratio)}
-        columns |= disease.gaussian_ratios(linear.gaussians(slice(1)), 1 - np.arange(count) / count)
+        columns |= disease.gaussian_ratios(linear.gaussians(slice(1)), shares)
     return {name: np.where(np.isfinite(cells), cells, np.nan) for name, cells in columns.items()}
 
 

@@ -43,13 +43,13 @@ class HistoryCurves:
     strata: dict[str, Points]
 
 
-def _point_count(ranked: Ranked, most: int) -> int:
+def _point_count(ranked: Ranked, most: int, fewest: int = EVENTS_PER_POINT) -> int:
     events = min(len(part.values) for part in ranked.parts)
-    return equal_groups(events, EVENTS_PER_POINT, most)
+    return max(equal_groups(events, fewest, most), equal_groups(events, EVENTS_PER_POINT, 10))
 
 
-def by_percentile(ranked: Ranked, most: int) -> Points:
-    count = _point_count(ranked, most)
+def by_percentile(ranked: Ranked, most: int, fewest: int = EVENTS_PER_POINT) -> Points:
+    count = _point_count(ranked, most, fewest)
     groups = ranked.tails(count).between()
     middle = (np.arange(count) + 0.5) * 100 / count
     return Points(

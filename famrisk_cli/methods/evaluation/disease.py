@@ -16,7 +16,7 @@ from famrisk_cli.methods.evaluation.measures import (
     Moments,
 )
 from famrisk_cli.methods.evaluation.quadrature import Quadrature
-from famrisk_cli.methods.evaluation.ranking import Ranked, Slices, bounded, log_odds
+from famrisk_cli.methods.evaluation.ranking import Ranked, bounded, log_odds
 from famrisk_cli.methods.evaluation.single_regression import (
     Link,
     Points,
@@ -80,9 +80,8 @@ class Scaled:
             means, counts = summarise(part.ascending)
             x = (self.transform(means) - centre) / unit
             rough.append(Points(x, Blocks(np.array([len(x)])), weight[:1], counts))
-            exact.append(
-                Points((points.values - centre) / unit, points.blocks, weight, points.counts)
-            )
+            x = (points.values - centre) / unit
+            exact.append(Points(x, points.blocks, weight, points.counts))
         start = regress(link, rough[0], rough[1], np.zeros(2))[:, 0]
         intercept, slope = regress(link, exact[0], exact[1], start)
         return np.array([intercept - slope * centre / unit, slope / unit])
@@ -146,9 +145,18 @@ def log_odds_line(linear: Scaled, is_risk: bool) -> Measures:
     return found
 
 
-def observed_ratios(ranked: Ranked, tails: Slices) -> dict[str, Floats]:
-    """Each tail against everyone, as in Lello et al."""
-    risk, overall = tails.observed, ranked.prevalence
+def observed_ratios(ranked: Ranked, shares: Floats) -> dict[str, Floats]:
+    """The highest shares of people against everyone, as in Lello et al."""
+    margin = np.minimum(shares, 1 - shares) / 4
+    found = ranked.top(np.concatenate([shares, shares + margin, shares - margin]))
+    people, wider, narrower = np.split(found.people, 3)
+    cases, in_wider, in_narrower = np.split(found.outcome, 3)
+    # Without a block the cut moves to keep the share, past people who have the risk at the cut.
+    at_cut = np.nan_to_num(
+        (in_wider - in_narrower)[:, :1] / (wider - narrower)[:, :1], posinf=0, neginf=0
+    )
+    kept = people[:, :1] * (ranked.people / len(ranked))
+    risk, overall = (cases + at_cut * (kept - people)) / kept, ranked.prevalence
     return {"odds_ratio": risk / (1 - risk) * (1 - overall) / overall, "risk_ratio": risk / overall}
 
 
@@ -162,7 +170,7 @@ def gaussian_ratios(gaussians: TwoGaussians, shares: Floats) -> dict[str, Floats
 
 def tail_measures(linear: Scaled, percents: Sequence[float]) -> Measures:
     shares = np.array(percents) / 100
-    ratios = observed_ratios(linear.ranked, linear.ranked.top(shares))
+    ratios = observed_ratios(linear.ranked, shares)
     ratios |= gaussian_ratios(linear.gaussians(), shares[:, None])
     auc = linear.gaussians().auc()
     found = {"gaussian_auc": Measure(auc, auc - 0.5)}
