@@ -1,9 +1,11 @@
 """`famrisk train --method mixture`."""
 
 import math
+from functools import partial
 
 from famrisk_cli.errors import UsageError
 from famrisk_cli.methods.mixture.fit import Settings, fit_mixture
+from famrisk_cli.methods.mixture.memory import refuse_hopeless
 from famrisk_cli.methods.mixture.priors import Grid
 from famrisk_cli.options.declare import listed
 from famrisk_cli.options.train import TrainOptions
@@ -22,10 +24,11 @@ def train_mixture(options: TrainOptions, run: Run) -> None:
             f"limit is {MOST_COMBINATIONS}. Give fewer values."
         )
     settings = Settings(Grid(*given), options.folds, options.max_iterations, options.seed)
+    fits = partial(refuse_hopeless, folds=options.folds, columns=settings.grid.first_round_size)
     train_scores(
         options,
         run,
-        load_training(options, run),
+        load_training(options, run, check_size=fits),
         lambda training: fit_mixture(training, settings, run.checkpoint),
         draw_tuning,
     )

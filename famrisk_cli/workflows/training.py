@@ -136,8 +136,16 @@ def _traits(
     return traits
 
 
-def load_training(options: TrainOptions, run: Run, call_rate: float = 0.9) -> Training:
-    """`call_rate` is the method's default, for both people and variants."""
+def load_training(
+    options: TrainOptions,
+    run: Run,
+    call_rate: float = 0.9,
+    check_size: Callable[[GenotypeMatrix, int], None] = lambda matrix, terms: None,
+) -> Training:
+    """`call_rate` is the method's default, for both people and variants.
+
+    `check_size` sees the genotypes and the number of covariate terms before any call is read.
+    """
     missing = round(1 - call_rate, 9)
     listed, outcomes = load_outcomes(run, options)
     matrix = _on_usable_chromosomes(options, open_genotypes(options))
@@ -147,7 +155,9 @@ def load_training(options: TrainOptions, run: Run, call_rate: float = 0.9) -> Tr
     chosen = eligible_people(outcomes, covariates)
     mind = missing if options.mind is None else options.mind
     if chosen.any():
-        chosen[chosen] = passing_people(matrix.select_people(chosen), mind)
+        candidates = matrix.select_people(chosen)
+        check_size(candidates, len(covariates.terms))
+        chosen[chosen] = passing_people(candidates, mind)
     people = np.flatnonzero(chosen)
     matrix, covariates = matrix.select_people(people), covariates.take(people)
     outcomes = [outcome.take(people) for outcome in outcomes]

@@ -158,7 +158,7 @@ def fit_mixture(
     training: Training, settings: Settings, checkpoint: Checkpoint
 ) -> list[TrainedScore]:
     splits = split_traits(training, settings.folds, settings.seed)
-    matrix, batches, grams = make_room(training, splits, len(settings.grid.first_round(0.5)))
+    matrix, batches, grams = make_room(training, splits, settings.grid.first_round_size)
     return [
         score
         for batch in batches

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.methods.mixture.blocks import block_size
-from famrisk_cli.methods.mixture.problem import Split
+from famrisk_cli.methods.mixture.problem import Split, most_folds
 from famrisk_cli.methods.mixture.tuning import SURVIVORS
 from famrisk_cli.methods.training import Training, hold_if_it_fits
 from famrisk_cli.resources import MEGABYTE, budget, require_memory, spare_memory
 
+PURPOSE = "Training the mixture"
 
-def _trait_bytes(training: Training, split: Split, columns: int) -> float:
+
+def _trait_bytes(matrix: GenotypeMatrix, terms: int, folds: int, columns: int) -> float:
     """A round's effects and residuals, the survivors, and the bases of the covariates."""
-    people, variants = training.matrix.shape
-    design = people * (16 * len(training.covariates.terms) + 48)
+    people, variants = matrix.shape
+    design = people * (16 * terms + 48)
     fit = 4 * variants * (columns + 2 * SURVIVORS) + 6 * people * columns
-    return len(split.held_out) * (fit + design) + design
+    return folds * (fit + design) + design
 
 
 def _passing_bytes(matrix: GenotypeMatrix, columns: int) -> float:
@@ -24,6 +26,17 @@ def _passing_bytes(matrix: GenotypeMatrix, columns: int) -> float:
     block = block_size(matrix.shape) * people * (24 if matrix.has_dosages else 1.5)
     chunks = 3 * min(matrix.chunk_bytes, matrix.nbytes)
     return block + chunks + 12 * people * columns + (16 + 3 * budget().threads) * MEGABYTE
+
+
+def refuse_hopeless(matrix: GenotypeMatrix, terms: int, folds: int | None, columns: int) -> None:
+    """Before QC: stop if the fewest folds cannot fit, and ask for enough for the most."""
+    columns = max(columns, SURVIVORS)
+    least, most = (
+        _trait_bytes(matrix, terms, count, columns) + _passing_bytes(matrix, columns)
+        for count in (folds or 1, folds or most_folds(matrix.shape[1]))
+    )
+    if least > spare_memory():
+        require_memory(most, PURPOSE)
 
 
 def _batches(sizes: Sequence[float], limit: float) -> list[slice]:
@@ -43,15 +56,16 @@ def make_room(
     so they come first.
     """
     matrix, columns = training.matrix, max(columns, SURVIVORS)
-    sizes = [_trait_bytes(training, split, columns) for split in splits]
+    terms = len(training.covariates.terms)
+    sizes = [_trait_bytes(matrix, terms, len(split.held_out), columns) for split in splits]
     batches = _batches(sizes, min(150 * MEGABYTE + matrix.nbytes / 10, budget().memory / 4))
     working = max(sum(sizes[batch]) for batch in batches) + _passing_bytes(matrix, columns)
-    require_memory(working, "Training the mixture")
+    require_memory(working, PURPOSE)
     designs = max(
         len({part.tobytes() for split in splits[batch] for part in split.held_out})
         for batch in batches
     )
-    per_variant = 4 * block_size(matrix.shape) + 8 * (1 + len(training.covariates.terms))
+    per_variant = 4 * block_size(matrix.shape) + 8 * (1 + terms)
     wanted = min(designs * matrix.shape[1] * per_variant, 150 * MEGABYTE + matrix.nbytes / 5)
     grams = min(wanted, spare_memory() - working)
     return hold_if_it_fits(matrix, working + wanted), batches, grams

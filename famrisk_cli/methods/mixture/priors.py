@@ -52,6 +52,10 @@ class Grid:
     def is_fixed(self) -> bool:
         return all(len(values) == 1 for values in vars(self).values())
 
+    @property
+    def first_round_size(self) -> int:
+        return len(self.first_round(0.5))
+
     def first_round(self, h2: float) -> list[Prior]:
         priors = (
             Prior(*values)

@@ -15,10 +15,10 @@ from famrisk_cli.methods.mixture.problem import Problem
 from famrisk_cli.methods.mixture.solver import Effort, Solution, Task, solve
 from famrisk_cli.methods.mixture.sweeps import multiply_each
 
-# Priors are ranked long before they converge. These are the sweeps of the first round, from zero,
-# and of each later one, from the best fits so far. Past LARGE calls a sweep takes many seconds.
+# Priors are ranked long before they converge. The first round starts from zero, and each later one
+# from the best fits so far. Past LARGE calls a sweep takes many seconds, and one to a round serves.
 TOLERANCE = 3e-3
-SWEEPS, SWEEPS_IF_LARGE, LARGE = (3, 3), (2, 1), 5e9
+SWEEPS, SWEEPS_IF_LARGE, LARGE = 3, 1, 5e9
 MOST_NEIGHBOUR_ROUNDS = 3
 # The search goes on while a round raises the best R² by this share of it.
 WORTHWHILE_GAIN = 0.02
@@ -141,10 +141,9 @@ def _run_round(
 
 def tune(matrix: GenotypeMatrix, searches: Sequence[Search], checkpoint: Checkpoint) -> None:
     """Run every search's rounds; the traits share the passes of each."""
-    first, later = SWEEPS_IF_LARGE if math.prod(matrix.shape) > LARGE else SWEEPS
+    effort = Effort(TOLERANCE, SWEEPS_IF_LARGE if math.prod(matrix.shape) > LARGE else SWEEPS)
     rounds = [Search.first_round, Search.frequency_round, Search.neighbour_round]
     rounds += [Search.further_round] * (MOST_NEIGHBOUR_ROUNDS - 1)
     for number, propose in enumerate(rounds, 1):
         if proposed := {search: found for search in searches if (found := propose(search))}:
-            effort = Effort(TOLERANCE, first if number == 1 else later)
             _run_round(matrix, proposed, effort, checkpoint, f"Tuning round {number}")
