@@ -12,7 +12,7 @@ from benchmarks.harness import Row
 from famrisk_cli.data.traits import Outcome
 from famrisk_cli.methods.evaluation.cohort import Cohort, Estimates, evaluate_cohort
 from famrisk_cli.methods.evaluation.ranking import Predictor
-from famrisk_cli.stats.jackknife import Blocks
+from famrisk_cli.stats.jackknife import deal_blocks
 
 METRICS = (
     "auc",
@@ -59,8 +59,8 @@ def _estimates(random: np.random.Generator, design: Design, people: int, blocks:
         Predictor(name, ndtr((values[kept] + ndtri(PREVALENCE)) / np.sqrt(1 - variance)), True)
         for name, values, variance in (("full", score, KNOWN + ADDED), ("baseline", known, KNOWN))
     ]
-    sizes = Blocks(np.bincount(kept // design.family_size % blocks))
-    order = np.argsort(kept // design.family_size % blocks, kind="stable")
+    families = random.integers(1 << 62, size=people)[kept // design.family_size]
+    order, sizes = deal_blocks(families, blocks)
     cohort = Cohort(
         design.name,
         kept[order],

@@ -57,20 +57,23 @@ def all_differ(prints: Prints) -> bool:
     return not (ascending[1:] == ascending[:-1]).any()
 
 
+def sorted_with_rows(prints: Prints, most_rows: int) -> tuple[Prints, np.uint64]:
+    """Ascending, each with its row in its low bits, and their mask: far quicker than argsort."""
+    low = np.uint64((1 << most_rows.bit_length()) - 1)
+    keys = prints & ~low
+    keys |= np.arange(len(prints), dtype=np.uint32)
+    keys.sort()
+    return keys, low
+
+
 def match_distinct(wanted: Text, ours: Prints, among: Text, theirs: Prints) -> Integers:
     """As `positions`, and quicker where few of the strings repeat."""
     if not len(theirs):
         return np.full(len(ours), -1)
-    # A row number in the low bits rides along with a plain sort, which is far quicker than argsort.
-    low = np.uint64((1 << max(len(ours), len(theirs)).bit_length()) - 1)
-
-    def sorted_keys(prints: Prints) -> Prints:
-        keys = prints & ~low
-        keys |= np.arange(len(prints), dtype=np.uint32)
-        keys.sort()
-        return keys
-
-    our_keys, their_keys = parallel_map(sorted_keys, (ours, theirs))
+    most_rows = max(len(ours), len(theirs))
+    (our_keys, low), (their_keys, _) = parallel_map(
+        lambda prints: sorted_with_rows(prints, most_rows), (ours, theirs)
+    )
     rows, mistaken = np.empty(len(ours), np.int64), np.empty(len(ours), bool)
 
     def meet(part: slice) -> None:

@@ -64,11 +64,13 @@ def _check_rounding(table: Table, name: str, ids: Text) -> None:
 def samples_of(table: Table) -> Samples:
     """The table's IDs, which may repeat."""
     iid_name, fid_name = table.require(*IID_NAMES), table.find(*FID_NAMES)
+    fid_is_iid = fid_name is not None and table.are_equal(fid_name, iid_name)
     iid = table.ids(iid_name)
     if iid.null_count:
         table.fail(iid_name, to_numpy(pc.is_null(iid)), "is no ID. Fill it in or remove the row.")
     _check_rounding(table, iid_name, iid)
-    return Samples.of(table.ids(fid_name) if fid_name else None, iid, str(table.path))
+    fid = iid if fid_is_iid else table.ids(fid_name) if fid_name else None
+    return Samples.of(fid, iid, str(table.path))
 
 
 def require_numbered(table: Table) -> None:

@@ -88,9 +88,13 @@ class Table:
             )
         return name
 
-    def _stored(self, name: str) -> tuple[int, Any]:
+    def _place(self, name: str) -> int:
         index = self._index(self.require(name))
         assert index is not None
+        return index
+
+    def _stored(self, name: str) -> tuple[int, Any]:
+        index = self._place(name)
         cells = self.cells[index]
         if isinstance(cells, pa.ChunkedArray) and cells.num_chunks > 1:
             if cells.nbytes > MOST_TEXT:
@@ -108,6 +112,11 @@ class Table:
         if self.reread and not pa.types.is_string(cells.type):
             cells = self.cells[index] = whole(self.reread(index))
         return cells
+
+    def are_equal(self, first: str, second: str) -> bool:
+        """True only if two columns have the same cells."""
+        ours, theirs = (self.cells[self._place(name)] for name in (first, second))
+        return bool(pa.types.is_string(ours.type) and type(ours) is type(theirs) and ours == theirs)
 
     def fail(self, name: str, rows: Flags | int, problem: str) -> NoReturn:
         """Stop at the first flagged cell of a column. `problem` follows the cell's value."""

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.fingerprints import sorted_with_rows
 
 Side = Literal["left", "right"]
 
@@ -23,16 +24,17 @@ def leave_out(block_sums: Floats | Integers) -> Floats:
     return np.concatenate([total, total - block_sums], axis=-1).astype(np.float64)
 
 
-def deal_blocks(families: Integers, count: int) -> Integers:
-    """Each person's block, given a random number that a family shares.
+def deal_blocks(families: Integers, count: int) -> tuple[Integers, "Blocks"]:
+    """People's rows block after block, given 64 random bits that a family shares.
 
     Blocks get equal numbers of families, whatever their status: the number of cases is part of the
     sampling error.
     """
-    ascending = np.sort(families)
-    distinct = ascending[np.append(True, ascending[1:] != ascending[:-1])]
-    count = min(count, len(distinct))
-    return distinct[np.arange(1, count) * len(distinct) // count].searchsorted(families, "right")
+    keys, low = sorted_with_rows(families.view(np.uint64), len(families))
+    firsts = np.append(0, 1 + np.flatnonzero(keys[1:] ^ keys[:-1] > low))
+    count = min(count, len(firsts))
+    starts = firsts[np.arange(count) * len(firsts) // count]
+    return (keys & low).view(np.int64), Blocks(np.diff(starts, append=len(keys)))
 
 
 @dataclass(frozen=True, eq=False)

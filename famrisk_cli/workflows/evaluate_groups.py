@@ -14,7 +14,7 @@ from famrisk_cli.methods.evaluation.cohort import Cohort, is_measurable
 from famrisk_cli.methods.evaluation.covariates import NULL_MODEL, covariate_models
 from famrisk_cli.options.evaluate import EvaluateOptions
 from famrisk_cli.resources import parallel_map
-from famrisk_cli.stats.jackknife import Blocks, deal_blocks
+from famrisk_cli.stats.jackknife import deal_blocks
 from famrisk_cli.workflows.cohort import load_covariates
 from famrisk_cli.workflows.evaluate_inputs import Inputs, require_columns
 from famrisk_cli.workflows.groups import implied_prevalence, read_groups, stated_prevalences
@@ -41,15 +41,13 @@ def _cohort(
     options: EvaluateOptions, inputs: Inputs, name: str, rows: Integers, prevalence: float | None
 ) -> Cohort:
     samples = inputs.samples if len(rows) == len(inputs.samples) else inputs.samples.take(rows)
-    labels = deal_blocks(_family_draws(samples, options.seed), options.blocks)
-    blocks = Blocks(np.bincount(labels))
+    order, blocks = deal_blocks(_family_draws(samples, options.seed), options.blocks)
     if len(blocks.sizes) < FEWEST_SOUND_BLOCKS:
         warn(
             f"Group {name} has only {len(blocks.sizes)} families, so its standard errors are "
             "rough. If FID does not stand for a family, set it to 0."
         )
-    # A stable sort of 16-bit numbers is a radix sort.
-    rows = rows[np.argsort(labels.astype(np.uint16), kind="stable")]
+    rows = order if samples is inputs.samples else rows[order]
     predictors = parallel_map(lambda predictor: predictor.take(rows), inputs.predictors)
     return Cohort(name, rows, inputs.outcome.take(rows), predictors, blocks, prevalence)
 

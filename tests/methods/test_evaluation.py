@@ -151,8 +151,9 @@ def test_condensed_points_keep_the_sums_of_smooth_functions(is_risk):
 
 
 def test_blocks_hold_equal_numbers_of_whole_families():
-    draws = np.random.default_rng(7).integers(1 << 60, size=300)
-    blocks = deal_blocks(np.tile(draws, 3), 100).reshape(3, -1)
-    assert (blocks == blocks[0]).all()
-    assert np.bincount(blocks[0]).tolist() == [3] * 100
-    assert sorted(deal_blocks(draws[:7], 100)) == list(range(7))
+    draws = np.tile(np.random.default_rng(7).integers(1 << 60, size=300), 3)
+    order, blocks = deal_blocks(draws, 100)
+    assert sorted(order) == list(range(900))
+    assert blocks.sizes.tolist() == [9] * 100
+    assert {len(set(draws[order[span]])) for span in blocks.spans} == {3}
+    assert deal_blocks(draws[:7], 100)[1].sizes.tolist() == [1] * 7
