@@ -48,8 +48,8 @@ def _check(options: TrainOptions) -> None:
             raise UsageError(f"{flag} is for tuning, which {fixed} turns off. Give one of them.")
     if options.residualise == "covariates" and options.covar is None:
         raise UsageError("--residualise covariates needs --covar FILE, with age and sex.")
-    if options.residualise != "none" and options.loss == "logistic":
-        raise UsageError("A residual is no longer 0 or 1. Leave out --loss or --residualise.")
+    if options.protocol and options.loss == "logistic":
+        raise UsageError("The paper's protocol has a linear loss. Leave out --loss or --protocol.")
 
 
 def _sizes(flag: str, names: Names | None) -> tuple[int, ...]:

@@ -68,6 +68,7 @@ class Plan(ABC):
             l1_ratio=settings.l1_ratio,
             tolerance=tolerance,
             most_iterations=settings.most_iterations,
+            is_rough=settings.tolerance is None and default_gap == TUNING_GAP,
         )
 
     def per_allele(self, effects: Effects) -> Floats:

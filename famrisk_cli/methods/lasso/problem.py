@@ -5,7 +5,7 @@ the duality gap of the whole problem. If that is too wide, the steepest variants
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,9 @@ SINGLE_PRECISION_GAP = 1e-5
 ROUGH_GAP, SETTLED_GAP = 5e-3, 5e-2
 # A variant joins the working set when its slope reaches this share of its penalty.
 NEAR = 0.88
+# Where a fit only has to predict, the gap may grow with its variants per person, up to a limit.
+# The gap of a dense fit far overstates its distance from the optimum.
+GAP_PER_DENSITY, WIDEST_GAP = 0.25, 0.05
 FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT = 3000, 5
 
 Penalties = Callable[[Integers], Penalty]
@@ -56,7 +59,8 @@ class Effects:
 class Problem:
     """The people of `training` are fitted with the `allowed` variants; `validation` is held out.
 
-    `coding` standardises the variants, whose mean number of copies is `mean`.
+    `coding` standardises the variants, whose mean number of copies is `mean`. If `is_rough`, the
+    `tolerance` is that of a sparse fit, and denser ones get a wider one.
     """
 
     outcome: Floats
@@ -70,6 +74,13 @@ class Problem:
     l1_ratio: float
     tolerance: float
     most_iterations: int
+    is_rough: bool
+
+    def starting_at(self, start: Effects) -> "Problem":
+        """The problem with the tolerance that suits a fit as dense as `start`."""
+        wider = round(GAP_PER_DENSITY * len(start.support) / int(self.training.sum()), 2)
+        tolerance = max(self.tolerance, min(wider, WIDEST_GAP))
+        return replace(self, tolerance=tolerance) if self.is_rough else self
 
     def loss(self) -> Loss:
         """A new one each time, so that a resumed fit takes the same steps."""
@@ -171,8 +182,8 @@ def fit_exactly(
     while True:
         trial = Effects(record["trial_rows"], record["trial_values"])
         gap = max(problem.tolerance / 2, 0 if record["settled"] else ROUGH_GAP)
-        # The first check usually fails, and one lane of it is enough to mend the working set.
-        checked = lanes if check_all and record["round"] else 1
+        # A strict first check usually fails, and one lane of it is enough to mend the working set.
+        checked = lanes if check_all and (record["round"] or problem.is_rough) else 1
         fit, steepness, converged = yield from _round(
             store, problem, penalties, trial, gap, checked
         )

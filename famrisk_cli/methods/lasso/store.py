@@ -3,6 +3,8 @@
 Variants are always multiplied in the same pieces, so a memory limit changes no bit of a result.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +22,7 @@ PIECE_BYTES = 8 << 20
 # Multiplying dosages takes this many times their size.
 DOSAGE_SCRATCH = 16
 MOST_PIECE_VARIANTS = 512
-SAMPLE_PEOPLE = 4096
+SAMPLE_PEOPLE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +69,33 @@ class Store:
         count = int((spare_memory() - reserve - self.scratch_bytes) // self._row_bytes)
         if self.block is not None or count < 1 or not len(rows):
             return self
-        return replace(self, held=rows[:count], block=self.take(rows[:count]))
+        return replace(self, held=rows[:count], block=self._copy(rows[:count]))
 
-    def take(self, rows: Integers) -> Block:
-        if self.held is None or self.block is None or rows[-1] > self.held[-1]:
-            return self.matrix.select_variants(rows).block()
-        return self.block.take(np.searchsorted(self.held, rows))
+    def _copy(self, rows: Integers) -> Block:
+        return self.matrix.select_variants(rows).block()
+
+    @contextmanager
+    def _reading(self, rows: Integers) -> Iterator[Block]:
+        """From memory; else straight from a file, if they are in one chunk of it; else a copy."""
+        if self.held is not None and self.block is not None and rows[-1] <= self.held[-1]:
+            yield self.block.take(np.searchsorted(self.held, rows))
+            return
+        parts = self.matrix.parts
+        starts = np.cumsum([0, *(len(part.rows) for part in parts)])
+        first, last = np.searchsorted(starts, rows[[0, -1]], side="right") - 1
+        part = parts[first]
+        if first == last and not self.matrix.has_dosages:
+            own = part.rows[rows - starts[first]]
+            if len(part.source.chunks(own, self.matrix.chunk_bytes)) == 1:
+                with part.source.read(own) as block:
+                    yield block.select(part.selection) if part.selection else block
+                return
+        yield self._copy(rows)
 
     def correlations(self, rows: Integers, mean: Floats) -> Floats:
         """Among a few variants. One that does not vary in the sample has none."""
-        calls = self.take(rows)
-        gram = centred_gram(calls.select(self.sample) if self.sample else calls, mean)
+        with self._reading(rows) as calls:
+            gram = centred_gram(calls.select(self.sample) if self.sample else calls, mean)
         scale = np.maximum(np.diag(gram), 1e-6) ** -0.5
         gram *= np.outer(scale, scale)
         np.fill_diagonal(gram, 1)
@@ -89,7 +107,8 @@ class Store:
         weights = effects.T.astype(coding.dtype)
         sums = Panels.zeros(self.people, len(effects), coding.dtype)
         for piece in (used[span] for span in spans(len(used), self._piece)):
-            self.take(rows[piece]).add_products(coding[piece, :, None] * weights[piece, None], sums)
+            with self._reading(rows[piece]) as calls:
+                calls.add_products(coding[piece, :, None] * weights[piece, None], sums)
         return np.ascontiguousarray(sums.matrix().T)
 
     def slopes(self, rows: Integers, codings: list[Floats], residuals: Panels) -> Floats:
@@ -98,7 +117,8 @@ class Store:
         share = residuals.columns // len(codings)
 
         def fill(piece: slice) -> None:
-            sums = self.take(rows[piece]).code_sums(residuals)
+            with self._reading(rows[piece]) as calls:
+                sums = calls.code_sums(residuals)
             for coding, lanes in zip(codings, spans(len(slopes), share), strict=True):
                 products = coding[piece, :, None] * sums[:, :, lanes]
                 by_code = products[:, 0] + products[:, 1] + products[:, 2] + products[:, 3]

@@ -19,6 +19,9 @@ FEWEST_LANES = 3
 PATIENCE, LEAST_GAIN = 2, 0.002
 # provided that the best one is this many standard errors, or the model is large enough to tell.
 CLEAR_SIGNAL, TELLING_SHARE = 5, 0.1
+# Accuracy also stands still while one major locus is alone in the model, so a path goes on until
+# its penalty is below this many standard errors of a slope.
+NOISE_LEVEL = 2.5
 LARGEST_SHARE = 0.6
 
 
@@ -69,6 +72,8 @@ def _add_steps(
     path.record["slopes"] = fit.slopes.copy()
     if (held_out := problem.validation).any():
         loss = problem.loss()
+        error = np.linalg.norm(loss.fit(fit.scores[-1:]).residuals)
+        path.record["is_in_noise"] = bool(problem.l1_ratio * penalties[-1] < NOISE_LEVEL * error)
         scores = loss.adjusted(fit.scores)[:, held_out]
         path.extend(correlation=correlations(scores, (problem.outcome - loss.baseline)[held_out]))
         if status is not None:
@@ -102,7 +107,13 @@ def walk(
         ]
         net = problem.elastic_net(penalties)
         fit = yield from fit_exactly(
-            store, problem, net, start, record["slopes"], record, check_all=not tuning
+            store,
+            problem.starting_at(start),
+            net,
+            start,
+            record["slopes"],
+            record,
+            check_all=not tuning,
         )
         _add_steps(path, problem, status, fit, penalties)
         del fit
@@ -118,7 +129,8 @@ def _is_past_peak(path: Path, problem: Problem) -> bool:
     is_clear = best * np.sqrt(problem.validation.sum()) > CLEAR_SIGNAL
     is_telling = size >= min(TELLING_SHARE * people, variants / 2)
     is_flat = found[-PATIENCE:].max() <= best + LEAST_GAIN * abs(best)
-    return bool((is_flat and (is_clear or is_telling)) or size > LARGEST_SHARE * people)
+    is_settled = is_flat and path["is_in_noise"] and (is_clear or is_telling)
+    return bool(is_settled or size > LARGEST_SHARE * people)
 
 
 def tuning_grid(unit: float) -> Callable[[float], Floats]:
