@@ -19,6 +19,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 MEGABYTE = 1 << 20
+COMPILER_BYTES = 130 * MEGABYTE
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 # Of Slurm, Grid Engine, LSF and PBS. The first that is set counts.
@@ -125,12 +126,14 @@ def peak_memory() -> int:
 
 
 def spare_memory() -> int:
-    return budget().memory - resident_memory()
+    """What a method may fill by choice. Room is left to compile a kernel that is not cached."""
+    unused = budget().memory - resident_memory()
+    return unused - (0 if "numba" in sys.modules else min(COMPILER_BYTES, max(0, unused // 4)))
 
 
 def require_memory(size: float, purpose: str) -> None:
     """Refuse now if `size` more bytes would pass the budget."""
-    if size > spare_memory():
+    if size + resident_memory() > budget().memory:
         needed = format_size(1.05 * (size + resident_memory()))
         raise InputError(
             f"{purpose} needs about {needed} of memory, and the limit is "

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import filecmp
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Collection, Iterator, Mapping
@@ -18,6 +19,7 @@ import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import join_text, text, text_bytes, to_arrow, whole, word
 from famrisk_cli.errors import UsageError
+from famrisk_cli.formats.formulas import FORMULA, disarmed
 from famrisk_cli.options.declare import File
 from famrisk_cli.resources import budget, parallel_map, spans
 
@@ -45,6 +47,7 @@ def _quoted(cells: Any) -> Any:
     """The cells, in quotation marks where a tab, line end or quotation mark would split them."""
     if not pa.types.is_string(cells.type):
         return cells
+    cells = disarmed(cells)
     offsets, characters = text_bytes(cells)
     used = characters[offsets[0] : offsets[-1]]
     if not ((used < ord(" ")) | (used == ord('"'))).any():
@@ -83,13 +86,17 @@ def read_output(path: Path) -> "pd.DataFrame":
 
     if path.suffix == ".parquet":
         return pd.read_parquet(path)
-    return pd.read_csv(
+    table = pd.read_csv(
         path,
         sep="\t",
         dtype=dict.fromkeys(TEXT_COLUMNS, str),
         keep_default_na=False,
         na_values="NA",
     )
+    disarming = re.compile(f"^'{FORMULA}")
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].replace(disarming, r"\1", regex=True)
+    return table.rename(columns=lambda name: disarming.sub(r"\1", name))
 
 
 def sibling(output: File, suffix: str) -> Path:

@@ -41,9 +41,13 @@ def _files_of(field: Declared, options: RunOptions) -> list[Path]:
     return [Path(path) for path in paths if os.path.exists(path) and not os.path.isdir(path)]
 
 
+def files_by_option(options: RunOptions) -> dict[str, list[Path]]:
+    """The files that each option names, directly or by a prefix, a range or a folder."""
+    return {field.name: _files_of(field, options) for field in input_fields(type(options))}
+
+
 def input_files(options: RunOptions) -> list[Path]:
-    """The files that the options name, directly or by a prefix, a range or a folder."""
-    return [path for field in input_fields(type(options)) for path in _files_of(field, options)]
+    return [path for paths in files_by_option(options).values() for path in paths]
 
 
 def _fingerprint(path: Path) -> str:
@@ -81,8 +85,8 @@ class Identity:
             if field.repeatable and field.name in chosen:
                 chosen[field.name] = listed(chosen[field.name]) or None
         inputs = {
-            field.name: [[str(path), _fingerprint(path)] for path in _files_of(field, options)]
-            for field in input_fields(type(options))
+            name: [[str(path), _fingerprint(path)] for path in paths]
+            for name, paths in files_by_option(options).items()
         }
         # NumPy's scalars become numbers, and paths text.
         encoded = json.dumps(chosen, default=lambda value: getattr(value, "item", value.__str__)())

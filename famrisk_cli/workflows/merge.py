@@ -19,6 +19,7 @@ from famrisk_cli.version import __version__
 from famrisk_cli.workflows.identity import Identity, input_fields
 from famrisk_cli.workflows.parts import read_complete_set, replay_messages
 from famrisk_cli.workflows.run import Run
+from famrisk_cli.workflows.sizing import require_room
 
 SHARDED: dict[str, type[RunOptions]] = {
     "score": ScoreOptions,
@@ -65,6 +66,7 @@ def merge(options: MergeOptions, run: Run) -> None:
     job = parts[0].identity
     with interpreting(f"{parts[0].prefix}.part.json"):
         run.command, run.options = job.command, _with_the_same_inputs(job, options)
+    require_room(job.command, run.options)
     unsharded = shlex.join(["famrisk", job.command, *command_line(run.options)])
     note(f"Merging {len(parts)} parts of {unsharded}")
     replay_messages(parts)

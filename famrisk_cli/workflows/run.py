@@ -25,6 +25,7 @@ from famrisk_cli.version import __version__
 from famrisk_cli.workflows.checkpoints import SavedCheckpoint
 from famrisk_cli.workflows.identity import Identity, input_files
 from famrisk_cli.workflows.parts import replay_messages, write_part
+from famrisk_cli.workflows.sizing import require_room
 
 SHARDS_FOLDER, CHECKPOINT_FOLDER = "shards", "checkpoint"
 RESUMABLE = ("train",)
@@ -169,6 +170,7 @@ def running(command: str, options: RunOptions) -> Iterator[Run]:
                 shlex.join(["famrisk", command, *command_line(options)]),
                 f"Threads: {budget.threads}. Memory: {format_size(budget.memory)}.",
             ]
+            require_room(command, options)
             try:
                 with suppress(_PartWritten):
                     yield run
