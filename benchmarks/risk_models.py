@@ -100,8 +100,8 @@ def time_predict(
         arguments = ["--model", model, *_flags(paths, *tables), "--method", method]
         ours = famrisk("predict", *arguments, "--out", work / "risk-predict")
         covariates = 23 if "covar" in tables else "no"
-        what = f"predict, {method}, {people:,} people, {covariates} covariates, whole process"
-        yield within(what, ours.seconds, "pandas' read, whole process,", pandas.seconds, 3)
+        what = f"predict, {method}, {people:,} people, {covariates} covariates"
+        yield within(f"{what}: whole processes", ours.seconds, "pandas' read", pandas.seconds, 3)
         yield within(what, ours.seconds, "its read_csv calls alone", float(pandas.output), 3)
 
 

@@ -7,14 +7,16 @@ from famrisk_cli.data.family_history import COUNTS, MOST_SIBLINGS, RELATIVES, Fa
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.people import YES_NO, coded_numbers
 from famrisk_cli.formats.tables import Table
-from famrisk_cli.messages import note, some, warn
+from famrisk_cli.messages import Listener, listening, note, some, warn
 from famrisk_cli.resources import parallel_map
 
 UNKNOWN_WORDS = {word: value for word, value in YES_NO.items() if np.isnan(value)}
 
 
 def _read_status(table: Table, name: str, values: Floats, plink_coded: bool) -> Floats:
-    low = int(plink_coded and not (values == 0).any())
+    # The word yes means affected under either coding.
+    is_plink = plink_coded and not (values == 0).any()
+    low = int(is_plink and ((values == 2).any() or table.number_like(name).any()))
     unaffected, affected, unknown = values == low, values == low + 1, np.isnan(values)
     if (wrong := ~(unaffected | affected | unknown)).any():
         problem = "does not fit the column's other values, so its coding is ambiguous."
@@ -55,8 +57,20 @@ def _check_siblings(table: Table, history: FamilyHistory) -> None:
         )
 
 
-def read_family_history(table: Table) -> FamilyHistory:
-    """One history per row of the table."""
+def _statuses(table: Table, name: str) -> Floats:
+    advice = "Write 1 or yes for affected, 0 or no for not, and NA if it is unknown."
+    return coded_numbers(table, name, YES_NO, advice)
+
+
+def is_plink_coded(table: Table) -> bool:
+    """Whether 2 stands for an affected relative."""
+    with listening(Listener()):
+        names = filter(None, map(table.find, RELATIVES))
+        return any((_statuses(table, name) == 2).any() for name in names)
+
+
+def read_family_history(table: Table, usually_plink_coded: bool = False) -> FamilyHistory:
+    """One history per row. A few people may have nothing but 1s, and are then read as usual."""
     found = {own: name for own in (*RELATIVES, *COUNTS) if (name := table.find(own))}
     if found.keys().isdisjoint((*RELATIVES, "n_affected_siblings")):
         raise InputError(
@@ -65,15 +79,18 @@ def read_family_history(table: Table) -> FamilyHistory:
         )
 
     def read(own: str) -> Floats:
-        if own in COUNTS:
-            return _read_count(table, found[own])
-        advice = "Write 1 or yes for affected, 0 or no for not, and NA if it is unknown."
-        return coded_numbers(table, found[own], YES_NO, advice)
+        return (_read_count if own in COUNTS else _statuses)(table, found[own])
 
     columns = dict(zip(found, parallel_map(read, found), strict=True))
     relatives = [own for own in RELATIVES if own in found]
     # A column of nothing but 1s is read as its neighbours are.
     plink_coded = any((columns[own] == 2).any() for own in relatives)
+    if usually_plink_coded and not any(np.isin(columns[own], (0, 2)).any() for own in relatives):
+        plink_coded = True
+        warn(
+            f"{table.path} has no 0 or 2 to show its coding. As in the fit, 1 is read as "
+            "unaffected. Write yes and no to leave no doubt."
+        )
     for own in relatives:
         columns[own] = _read_status(table, found[own], columns[own], plink_coded)
     history = FamilyHistory.of(len(table), **columns)

@@ -13,6 +13,8 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.errors import ConvergenceError
+from famrisk_cli.kernels.columns import column_sums
+from famrisk_cli.kernels.jit import Lanes
 from famrisk_cli.resources import parallel_map, spans
 
 # People x terms, whole or as blocks of columns that stand side by side.
@@ -47,6 +49,16 @@ def row_pieces(people: int, terms: int) -> list[slice]:
 def product(columns: Floats, coefficients: Floats) -> Floats:
     """`columns @ coefficients`, which NumPy is slow at for one column."""
     return columns[:, 0] * coefficients[0] if len(coefficients) == 1 else columns @ coefficients
+
+
+def _sums(columns: Floats, rows: slice, factors: Floats) -> Floats:
+    """`factors @ columns[rows]`, in a way that lets other threads run if the sample is large."""
+    if columns.flags.c_contiguous:
+        return np.dot(factors, columns[rows])
+    if len(columns) < LARGE_SAMPLE or not columns.flags.f_contiguous or columns.dtype != float:
+        return factors @ columns[rows]
+    column_sums(columns.T, rows.start, factors, Lanes(32), sums := np.empty(columns.shape[1]))
+    return sums
 
 
 def logit_link(signed: Floats) -> tuple[Floats, Floats, Floats]:
@@ -139,11 +151,12 @@ class Regression:
             log_fit, slope, bend = self._derivatives(coefficients, rows)
             weights, sign = self._weights[rows], self._sign[rows]
             residual = weights * sign * slope
-            gradient = np.concatenate([residual @ block[rows] for block in self._blocks])
+            gradient = np.concatenate([_sums(block, rows, residual) for block in self._blocks])
+            objective = float(np.dot(weights, log_fit))
             if not curvature:
-                return float(weights @ log_fit), gradient, 0.0
+                return objective, gradient, 0.0
             root = self._scaled_rows(rows, np.sqrt(weights * bend) * sign)
-            return float(weights @ log_fit), gradient, root.T @ root
+            return objective, gradient, np.dot(root.T, root)
 
         found = parallel_map(piece, self._pieces)
         objective, gradient, information = (sum(part) for part in zip(*found, strict=True))

@@ -178,9 +178,8 @@ class _GroupFit:
         clustered = 1 < largest <= len(families) / FEWEST_FAMILIES
         whole = Fitter(cohort, _plan(options, cohort), families=families if clustered else None)
         everyone = np.ones(len(folds), bool)
-        fitted: dict[str, Fitted] = {
-            name: whole.fit(name) for name in self.methods if not uses_pedigree(name)
-        }
+        names = [name for name in self.methods if not uses_pedigree(name)]
+        fitted: dict[str, Fitted] = dict(zip(names, parallel_map(whole.fit, names), strict=True))
         fitted |= self._pedigree_methods(everyone, whole, everyone)
         done = self._cross_validate(whole, folds)
         out_of_fold = {name: np.empty(len(folds)) for name in fitted}

@@ -12,6 +12,7 @@ from famrisk_cli.data.reference import ScoreReference
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.traits import Covariates, Outcome, aligned
 from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.formats.family_history import is_plink_coded
 from famrisk_cli.messages import note, some
 from famrisk_cli.methods.absolute_risk import Demographics
 from famrisk_cli.methods.prs_fh.document import EVERYONE, Layout
@@ -242,7 +243,9 @@ def load_study(run: Run, options: FitFhOptions) -> Study:
     if options.fh is not None:
         history = load_history(run, options.fh, samples)
     covariates = _covariates(run, options, samples, outcome)
-    layout = Layout(outcome.name, covariates.columns, _relatives(options, history), sex, options.by)
+    coding = "12" if options.fh and is_plink_coded(run.people(options.fh).table) else "01"
+    relatives = _relatives(options, history)
+    layout = Layout(outcome.name, covariates.columns, relatives, sex, options.by, coding)
     reports = Reports.of(history, layout.relatives, sex)
     inputs = Inputs(names, scores, covariates.terms, covariates.values, reports)
     _check_terms(options, layout, inputs, used)

@@ -1,5 +1,6 @@
 """The groups of `--by`, and their prevalences."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -8,6 +9,7 @@ from famrisk_cli.data.arrays import Integers, factorize
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.people import MOST_LEVELS, People
+from famrisk_cli.formats.tables import NUMBER
 from famrisk_cli.messages import some
 from famrisk_cli.options.declare import Names, expand_names
 
@@ -30,10 +32,10 @@ def stated_prevalences(items: Names | None, groups: Collection[str]) -> dict[str
     stated = {}
     for item in expand_names(items):
         group, _, number = item.rpartition("=")
-        is_number = number.replace(".", "", 1).isdecimal()
+        is_number = re.match(NUMBER, number)
         if group not in groups or not (is_number and 0 < float(number) < 1):
             raise UsageError(
-                f"--group-prevalence {item} must be GROUP=K, with K a decimal between 0 and 1 and "
+                f"--group-prevalence {item} must be GROUP=K, with K between 0 and 1 and "
                 f"a group of --by ({some(list(groups), 20) or 'there are none'})."
             )
         stated[group] = float(number)

@@ -82,13 +82,15 @@ def _people(
     return samples if chosen.all() else samples.take(chosen), np.flatnonzero(chosen)
 
 
-def _history(run: Run, options: PredictOptions, file: File, samples: Samples) -> FamilyHistory:
+def _history(
+    run: Run, options: PredictOptions, file: File, layout: Layout, samples: Samples
+) -> FamilyHistory:
     reporting = run.people(file).samples
     rows = samples.join(reporting)
     unscored = len(reporting) - np.count_nonzero(rows >= 0)
     if unscored and options.keep is None and options.remove is None:
         note(f"{unscored:,} people in {file} have no score, and get no risk.")
-    return load_history(run, file, samples, rows)
+    return load_history(run, file, samples, rows, layout.history_coding == "12")
 
 
 def _warn_of_unknowns(reports: Reports, counts_siblings: bool) -> None:
@@ -162,7 +164,7 @@ def load_batch(
         kin = load_kin(run, options, samples, layout.outcome, SEX_CODES.get(layout.only_sex or ""))
         history = kin.history() if uses_history(method) else None
     elif uses_history(method) and options.fh is not None:
-        history = _history(run, options, options.fh, samples)
+        history = _history(run, options, options.fh, layout, samples)
     reports = Reports.of(
         history or FamilyHistory.of(len(samples)), layout.relatives, layout.only_sex
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ from famrisk_cli.methods.prs_fh.model import (
     uses_score,
 )
 from famrisk_cli.methods.prs_fh.terms import PARTS, Terms
+from famrisk_cli.options.declare import listed
 from famrisk_cli.options.predict import PredictOptions
 from famrisk_cli.resources import budget, parallel_map, require_memory, spans
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
@@ -217,6 +219,7 @@ def predict_risk(options: PredictOptions, run: Run, document: Mapping[str, Any])
     _account_for(options, batch, columns.get("risk"))
     _project(run, predictor, populations, columns)
     behind = training_ids_beside(options.model) + (scores.training_ids if scores else [])
+    behind += map(Path, listed(options.training_ids))
     record_origin(run, "predictions", dict.fromkeys(columns, behind))
     columns |= {"group": _group_column(batch)} if layout.by else {}
     run.write_table("predictions", batch.samples.columns() | columns)

@@ -63,7 +63,7 @@ def check_scales(
     for name, score in zip(
         names, population.standards.standardised(names, inputs.scores).T, strict=True
     ):
-        if name in limits:
+        if name in limits and limits[name][0] < limits[name][1]:
             _check_spread(options, name, score, options.trust_scale or name in verified)
     columns = inputs.columns()
     ranges = extremes(columns.values())
@@ -76,7 +76,8 @@ def check_scales(
             f"{name} is {values[outside[0]]:.6g} for {samples.labels(rows[outside[:1]])[0]}, and "
             f"{options.model} expects {low:.6g} to {high:.6g} ({len(outside):,} lie outside)."
         )
-        if not (options.trust_scale or name in verified):
+        # What never varied in the fit has no effect, and so no scale to be wrong about.
+        if not (options.trust_scale or name in verified or low == high):
             source = (options.scores or samples.source) if name in names else options.covar
             raise InputError(
                 f"{source}: {finding} Give it the scale, unit and coding that it had in the fit, "

@@ -49,11 +49,11 @@ def read_scores(table: Table, names: Sequence[str]) -> Floats:
 
 
 def load_history(
-    run: Run, file: File, samples: Samples, rows: Integers | None = None
+    run: Run, file: File, samples: Samples, rows: Integers | None = None, plink_coded: bool = False
 ) -> FamilyHistory:
     """`rows` are those of `samples` in the file, if they are known already."""
     people = run.people(file)
-    history = read_family_history(people.table)
+    history = read_family_history(people.table, plink_coded)
     rows = samples.join(people.samples) if rows is None else rows
     if absent := np.count_nonzero(rows < 0):
         warn(f"{absent:,} people are not in {file}, so their history is unknown.")

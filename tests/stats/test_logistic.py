@@ -67,10 +67,11 @@ def test_a_warm_start_ends_where_a_cold_one_does(data, rare_rows):
 def test_a_large_refit_ends_within_a_thousandth_of_a_standard_error():
     rng = np.random.default_rng(1)
     design = np.column_stack([np.ones(160_000), rng.normal(size=(160_000, 8))])
+    part = np.asfortranarray(design[16_001:])
     status = rng.random(160_000) < expit(design[:, 1] - 3)
-    warm = fit_logistic(design[16_000:], status[16_000:], start=fit_logistic(design, status))
-    cold = fit_logistic(design[16_000:], status[16_000:])
-    slope = (status - expit(design @ cold.coefficients))[16_000:] @ design[16_000:]
+    warm = fit_logistic(part, status[16_001:], start=fit_logistic(design, status))
+    cold = fit_logistic(part, status[16_001:])
+    slope = (status[16_001:] - expit(part @ cold.coefficients)) @ part
     assert slope @ cold.covariance @ slope < 1e-6
     errors = np.diag(cold.covariance) ** 0.5
     assert (abs(warm.coefficients - cold.coefficients) < 1e-3 * errors).all()

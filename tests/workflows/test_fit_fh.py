@@ -1,5 +1,7 @@
 """The logistic models of `fit-fh`, its folds, and what it does with awkward cohorts."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,6 +182,15 @@ def test_the_column_of_by_is_no_covariate(tmp_path, people):
     people[["IID", "age", "site"]].to_csv(tmp_path / "covar.csv", index=False)
     result = fit(tmp_path, people, by="site", covar=tmp_path / "covar.csv", method="covariates")
     assert set(result.table("coefficients").term) == {"intercept", "age"}
+
+
+def test_groups_of_a_case_control_sample_get_their_own_prevalences(tmp_path, people):
+    result = fit(tmp_path, people, by="site", prevalence=0.02, group_prevalence="east=5e-2")
+    groups = json.loads(result.files["model.json"].read_text())["groups"]
+    north = logit(people.status[people.site == "north"].mean())
+    assert groups["east"]["prevalence"] == 0.05
+    expected = north + logit(0.02) - logit(people.status.mean())
+    assert logit(groups["north"]["prevalence"]) == pytest.approx(expected)
 
 
 def test_a_group_with_too_few_cases_spoils_no_other(tmp_path, people):

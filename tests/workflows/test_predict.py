@@ -50,6 +50,23 @@ def test_a_person_alone_gets_their_row_of_the_cohort(tmp_path, model, people, me
         )
 
 
+def test_a_person_alone_keeps_the_cohorts_coding_of_history(tmp_path, people):
+    """Coded 1/2, three unaffected relatives look like three affected ones coded 0/1."""
+    relatives = ["mother", "father", "sibling"]
+    people = people.dropna().query("n_siblings > 0")
+    coded = people.assign(**{name: people[name] + 1 for name in relatives})
+    model, affected = fit(tmp_path, coded), people[relatives].sum(axis=1)
+    together, well, ill = risks(tmp_path, model, coded), affected.argmin(), affected.argmax()
+    assert_allclose(risks(tmp_path, model, coded.iloc[[well]]), together[well])
+    in_words = coded.iloc[[ill]].assign(**dict.fromkeys(relatives, "yes"))
+    assert_allclose(risks(tmp_path, model, in_words), together[ill])
+
+
+def test_a_value_that_the_fit_never_saw_vary_gets_a_warning(tmp_path, people):
+    model = fit(tmp_path, people.assign(sex=2), covar_cols="sex")
+    assert "Warning: sex is 1 for p0" in predict(tmp_path, model, people[:1].assign(sex=1)).log
+
+
 def test_the_default_is_the_fullest_logistic_model(tmp_path, model, people):
     complete, slopes = people.dropna(), coefficients(model, "prs_fh_log")
     design = pd.get_dummies(complete, columns=["site"], prefix_sep="=", dtype=float).assign(

@@ -33,7 +33,7 @@ LARGEST = 1e50
 # An entry that is misspelt by hand must not pass for one that was left out.
 MODEL_ENTRIES = (
     *("kind", "format_version", "famrisk_version", "outcome", "covariates"),
-    *("relatives", "only_sex", "by", "groups", "references"),
+    *("relatives", "only_sex", "history_coding", "by", "groups", "references"),
 )
 POPULATION_ENTRIES = (
     "comment",
@@ -78,6 +78,7 @@ class Layout:
     relatives: tuple[str, ...]
     only_sex: str | None
     by: str | None
+    history_coding: str
 
     @staticmethod
     def from_document(document: Entry) -> "Layout":
@@ -93,7 +94,9 @@ class Layout:
         relatives = tuple(document.get("relatives", possible))
         _one_of("relative", relatives, possible)
         by = str(document["by"]) if "groups" in document else None
-        return Layout(str(document.get("outcome", "status")), covariates, relatives, only_sex, by)
+        _one_of("history_coding", [coding := document.get("history_coding", "01")], ["01", "12"])
+        outcome = str(document.get("outcome", "status"))
+        return Layout(outcome, covariates, relatives, only_sex, by, coding)
 
     @property
     def covariate_terms(self) -> list[str]:

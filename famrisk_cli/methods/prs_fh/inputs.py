@@ -118,8 +118,8 @@ class Cohort:
     def mean(self, values: Floats, among: Flags | None = None, otherwise: float = 0.0) -> float:
         """The population's mean of the known values, or `otherwise` if there are none."""
         weights = self.weights if among is None else self.weights * among
-        if np.isnan(total := weights @ values):
+        if np.isnan(total := np.dot(weights, values)):
             known = ~np.isnan(values)
-            total, weights = weights @ np.where(known, values, 0), weights * known
+            total, weights = np.dot(weights, np.where(known, values, 0)), weights * known
         weight = len(values) if weights is self.weights else weights.sum()
         return float(total / weight) if weight else otherwise

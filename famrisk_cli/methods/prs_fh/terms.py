@@ -42,10 +42,11 @@ class Scale:
 
 
 def plausible_limits(values: Floats) -> tuple[float, float] | None:
-    """A code's two values, or else a wide range that tells nobody's own. None for a constant."""
+    """A code's values, or else a wide range that tells nobody's own. None if none is known."""
     known = values[~np.isnan(values)] if np.isnan(values).any() else values
-    if not len(known) or (low := float(known.min())) == (high := float(known.max())):
+    if not len(known):
         return None
+    low, high = float(known.min()), float(known.max())
     if ((known == low) | (known == high)).all():
         return low, high
     scale = Scale(float(known.mean()), float(known.std()) or 1.0)
