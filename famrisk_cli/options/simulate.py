@@ -145,6 +145,10 @@ class SimulateOptions(
     alpha: Annotated[
         float, Option("An allele's effect has variance (p(1 - p))^alpha.", low=-2, high=1)
     ] = -1.0
+    effect_sizes: Annotated[
+        Literal["normal", "equal"],
+        Option("Causal variants' effects: normal, or of one size with random signs."),
+    ] = "normal"
     prevalence: Annotated[
         Numbers, Option("Prevalence. Repeat it for several traits.", above=0, below=1)
     ] = 0.05

@@ -61,6 +61,14 @@ def test_unlinked_calls_follow_their_frequencies_and_hardy_weinberg(simulate):
         assert abs(products.mean()) < 4 / np.sqrt(products.size)
 
 
+def test_equal_effects_explain_equal_shares(simulate):
+    options = {"samples": 10, "variants": 400, "causal": 400, "h2_snp": 0.4}
+    truth = simulate(**options, effect_sizes="equal").table("true_weights")
+    shares = truth.effect**2 * 2 * truth.effect_freq * (1 - truth.effect_freq)
+    np.testing.assert_allclose(shares, 0.4 / 400, rtol=1e-6)
+    assert 160 < (truth.effect > 0).sum() < 240
+
+
 def test_linkage_is_the_product_of_neighbours_and_ends_with_the_block(simulate):
     result = simulate(samples=8000, variants=200, chromosomes=2, ld=0.8, ld_block=20, min_maf=0.1)
     r = np.corrcoef(calls_of(result).to_numpy().T)

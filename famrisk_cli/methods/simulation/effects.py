@@ -44,13 +44,22 @@ def _region_scale(frequency: Floats, kind: str) -> Floats:
 
 
 def _draw(
-    settings: Settings, genome: Genome, rows: Integers, scale: Floats, share: float
+    settings: Settings,
+    genome: Genome,
+    rows: Integers,
+    scale: Floats,
+    share: float,
+    equal: bool = False,
 ) -> Floats:
     """Effects on these rows that explain exactly this share of liability in each population."""
     options = settings.options
     rng = stream(options.seed, "effects", int(rows[0]))
     shape = (options.genetic_correlation, settings.traits, len(rows))
-    first = correlated_normals(rng, *shape)
+    if equal:
+        # The signs of normals with correlation r have correlation 2 asin(r) / pi.
+        first = np.sign(correlated_normals(rng, np.sin(np.pi / 2 * shape[0]), *shape[1:]))
+    else:
+        first = correlated_normals(rng, *shape)
     others = [
         transfer * first + np.sqrt(1 - transfer**2) * correlated_normals(rng, *shape)
         for transfer in settings.transfer
@@ -66,7 +75,9 @@ def draw_effects(settings: Settings, genome: Genome) -> Effects:
     sizes: list[Floats] = [np.zeros((options.populations, settings.traits, 0))]
     if len(rows[0]):
         scale = spread(frequency[rows[0]]) ** (options.alpha / 2)
-        sizes = [_draw(settings, genome, rows[0], scale, variances.snps)]
+        sizes = [
+            _draw(settings, genome, rows[0], scale, variances.snps, options.effect_sizes == "equal")
+        ]
     for region in genome.layout.causal_regions if variances.regions else ():
         inside = np.flatnonzero((genome.layout.region == region) & (spread(frequency) > 0))
         require(len(inside), "No variant of a causal region varies. Raise --region-variants.")
