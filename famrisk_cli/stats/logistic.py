@@ -162,7 +162,7 @@ class Regression:
         objective, gradient, information = (sum(part) for part in zip(*found, strict=True))
         return _Point(
             coefficients,
-            objective - prior @ coefficients**2 / 2,
+            float(objective - prior @ coefficients**2 / 2),
             gradient - prior * coefficients,
             information + np.diag(prior) if curvature else None,
         )

@@ -196,7 +196,7 @@ def _group_rows(
     people = table_with(run, _tables(options), options.by)
     if people is None:
         raise InputError(f"No input table has the column {options.by} of --by. Check the name.")
-    groups = {
+    groups: dict[str, Integers] = {
         name: rows[own] for name, own in read_groups(people, options.by, samples.take(rows)).items()
     }
     grouped = np.zeros(len(samples), bool)
@@ -227,13 +227,14 @@ def load_study(run: Run, options: FitFhOptions) -> Study:
         sexes = load_sex(run, _tables(options), options.sex_col, samples, sex)
         used = _without(used, sexes != SEX_CODES[sex], f"not known to be {sex}")
     names = _score_names(run, options, samples, outcome)
-    scores, references = np.empty((len(samples), 0)), []
+    scores: Floats = np.empty((len(samples), 0))
+    references = []
     if options.scores is not None:
         scored = run.people(options.scores)
         columns = read_scores(scored.table, names)
         scores = aligned(columns, samples.join(scored.samples))
         references = _references(options.scores, names, columns)
-        used = _without(used, np.isnan(scores).any(axis=1), f"with no score in {options.scores}")
+        used = _without(used, np.isnan(scores.sum(axis=1)), f"with no score in {options.scores}")
     pedigrees, history = None, FamilyHistory.of(len(samples))
     if options.pedigree is not None:
         from famrisk_cli.workflows.fit_fh_pedigree import Pedigrees

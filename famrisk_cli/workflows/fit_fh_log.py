@@ -69,7 +69,8 @@ def _describe_scores(result: Result) -> None:
 
 
 def _describe_regressions(result: Result) -> None:
-    unused, separated = {}, []
+    unused: dict[str, bool] = {}
+    separated = []
     for name, fit in sorted(result.fitter.regressions.items()):
         terms = result.fitter.fit(name).method.coefficients
         unused |= {term: True for term, used in zip(terms, fit.used, strict=True) if not used}

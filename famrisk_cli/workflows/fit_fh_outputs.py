@@ -58,8 +58,8 @@ def _rows(method: Method) -> Iterator[tuple[str, float, float, float]]:
         for name, relative in model.relatives.items():
             yield _wald(f"pseudo_h2:{name}", relative.pseudo_h2, relative.pseudo_h2_se)
             yield f"prevalence:{name}", relative.prevalence, relative.prevalence_se, math.nan
-    known = method.covariance is not None
-    variances = np.diag(method.covariance) if known else np.zeros(len(method.coefficients))
+    covariance = method.covariance
+    variances = np.zeros(len(method.coefficients)) if covariance is None else np.diag(covariance)
     for (term, estimate), variance in zip(method.coefficients.items(), variances, strict=True):
         yield _wald(term, estimate, math.sqrt(max(variance, 0)))
 

@@ -114,8 +114,8 @@ def _groups(
     run: Run, options: PredictOptions, by: str | None, known: list[str], samples: Samples
 ) -> dict[str, Integers]:
     if options.group is not None and (by is None or options.group not in known):
-        groups = f"has the groups {some(known, 20)}" if by else "was fitted without --by"
-        raise UsageError(f"--group {options.group} is unknown: {options.model} {groups}.")
+        held = f"has the groups {some(known, 20)}" if by else "was fitted without --by"
+        raise UsageError(f"--group {options.group} is unknown: {options.model} {held}.")
     if by is None or options.group is not None:
         return {options.group or EVERYONE: np.arange(len(samples))}
     people = table_with(run, _tables(options), by)

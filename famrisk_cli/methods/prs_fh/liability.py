@@ -157,7 +157,8 @@ class Liabilities:
 
     def posterior(self, terms: Terms) -> Posterior:
         """Histories repeat, so each is worked out once per point of a fixed grid of scores."""
-        evidence, score, steps = self._evidence(terms), np.zeros(len(terms.inputs)), []
+        evidence, steps = self._evidence(terms), []
+        score: Floats = np.zeros(len(terms.inputs))
         if self.score:
             score = terms.standards.combined(self.score.weights, terms.inputs.scores)
             steps = [Block("prs", [weight_term("score")], self._variance**0.5 * score[:, None])]

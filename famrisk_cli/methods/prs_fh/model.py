@@ -102,7 +102,7 @@ class Prediction:
     @property
     def contributions(self) -> dict[str, Floats]:
         """Parts that add up to the index. Each but the baseline is 0 for an average person."""
-        parts = {part: np.zeros(len(self._linear)) for part in PARTS}
+        parts: dict[str, Floats] = {part: np.zeros(len(self._linear)) for part in PARTS}
         for block in self._blocks:
             means = [self.terms.standards.means.get(name, 0.0) for name in block.names]
             average = means @ self._slopes(block)
