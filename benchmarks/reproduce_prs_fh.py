@@ -1,5 +1,6 @@
 """The main simulation of Hujoel et al. 2022 (PRS-FH), and its Figure 2, by famrisk's commands."""
 
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.prs_fh_theory import best_accuracy, correlation_with_history
 from benchmarks.reproduction import (
     Commands,
     Table,
@@ -21,7 +23,7 @@ from famrisk_cli.report.style import BLUE, GREEN, ORANGE, SKY, VERMILION, styled
 
 # Both sizes have four training people per variant, which is what sets the score's accuracy.
 SIZES = {
-    "small": {"training_samples": 12_000, "samples": 40_000, "variants": 3000, "causal": 300},
+    "small": {"training_samples": 40_000, "samples": 40_000, "variants": 10_000, "causal": 1000},
     "full": {"training_samples": 400_000, "samples": 40_000, "variants": 100_000, "causal": 10_000},
 }
 # Each prevalence, and the ending of its trait's columns and files.
@@ -36,11 +38,13 @@ METHODS = {
 PAPER_HERITABILITY = {0.01: 0.04, 0.05: 0.11, 0.25: 0.27}
 PAPER_CORRELATION = {0.01: 0.03, 0.05: 0.08, 0.25: 0.18}
 CORRELATION_TOLERANCE = 0.02
+H2, H2_SNP = 0.5, 0.25
 
 
-def _scored_cohort(famrisk: Commands, cohort: Path, size: str, seed: int) -> None:
-    design = {"h2": 0.5, "h2_snp": 0.25, "prevalence": list(TRAITS), "siblings": 0}
-    famrisk("simulate", "--no-pedigree-table", **SIZES[size], **design, seed=seed, out=cohort)
+def _scored_cohort(famrisk: Commands, cohort: Path, arguments: Namespace, seed: int) -> None:
+    design = {"h2": H2, "h2_snp": H2_SNP, "prevalence": list(TRAITS), "siblings": 0}
+    design |= {**SIZES[arguments.size], "effect_sizes": arguments.effect_sizes}
+    famrisk("simulate", "--no-pedigree-table", **design, seed=seed, out=cohort)
     famrisk(
         "train",
         "--no-plots",
@@ -55,17 +59,19 @@ def _scored_cohort(famrisk: Commands, cohort: Path, size: str, seed: int) -> Non
 
 
 def _figures(famrisk: Commands, cohort: Path, ending: str) -> pd.DataFrame:
-    """One trait's metrics, in the long form that `evaluate` writes, and the paper's two others."""
+    """One trait's metrics, in the long form that `evaluate` writes, and three others."""
     status = f"status{ending}"
     outcome = {"pheno": f"{cohort}.pheno.tsv", "pheno_col": status}
     scores = {"scores": f"{cohort}.prs.scores.tsv", "score_col": status}
     fitted, judged = (cohort.with_name(f"{step}{ending}") for step in ("fit", "evaluation"))
     famrisk("fit-fh", **outcome, **scores, fh=f"{cohort}.fh{ending}.tsv", out=fitted)
     famrisk("evaluate", "--no-plots", **outcome, pred=f"{fitted}.cv.tsv", out=judged)
-    risks, genetic = read(fitted, "cv"), read(cohort, "truth")[f"genetic{ending}"]
+    risks, truth = read(fitted, "cv"), read(cohort, "truth")
+    score = read(Path(f"{cohort}.prs"), "scores")[status]
     others = {
         "correlation": risks.prs.corr(risks.fh_log),
-        "heritability": genetic.corr(read(cohort, "pheno")[status]) ** 2,
+        "heritability": truth[f"genetic{ending}"].corr(read(cohort, "pheno")[status]) ** 2,
+        "accuracy": truth[f"genetic_measured{ending}"].corr(score) ** 2,
     }
     extra = pd.DataFrame({"predictor": "", "metric": list(others), "estimate": others.values()})
     differences = read(judged, "differences")
@@ -74,9 +80,10 @@ def _figures(famrisk: Commands, cohort: Path, ending: str) -> pd.DataFrame:
     return pd.concat([read(judged, "metrics"), differences, extra])[columns]
 
 
-def _replicate(famrisk: Commands, folder: Path, size: str, seed: int) -> pd.DataFrame:
-    cohort = folder / f"replicate{seed}" / "cohort"
-    _scored_cohort(famrisk, cohort, size, seed)
+def _replicate(famrisk: Commands, arguments: Namespace, seed: int) -> pd.DataFrame:
+    cohort = arguments.out / f"replicate{seed}" / "cohort"
+    if not (arguments.reuse and Path(f"{cohort}.prs.scores.tsv").exists()):
+        _scored_cohort(famrisk, cohort, arguments, seed)
     return pd.concat(
         _figures(famrisk, cohort, ending).assign(prevalence=prevalence, replicate=seed)
         for prevalence, ending in TRAITS.items()
@@ -133,6 +140,25 @@ def _beside_the_paper(means: pd.DataFrame) -> Iterator[list[str]]:
     yield ["Calibration slopes, K = 5% and 25%", "1", spread, f"{yes_or_no(within.all())}, to 2 SE"]
 
 
+def _beside_the_theory(means: pd.DataFrame, arguments: Namespace) -> Iterator[list[str]]:
+    yield [
+        "Prevalence",
+        "Score's r² with the true score",
+        "Best possible",
+        "Correlation with FH",
+        "Best score's",
+    ]
+    size = SIZES[arguments.size]
+    design = size["training_samples"], size["variants"], size["causal"], H2_SNP
+    for prevalence in TRAITS:
+        best = best_accuracy(*design, prevalence, arguments.effect_sizes)
+        accuracy, correlation = (
+            means.estimate[name, prevalence, ""] for name in ("accuracy", "correlation")
+        )
+        figures = accuracy, best, correlation, correlation_with_history(H2_SNP * best, prevalence)
+        yield [f"{prevalence:.0%}", *(f"{figure:.3f}" for figure in figures)]
+
+
 def _draw(means: pd.DataFrame, title: str, path: Path) -> None:
     with styled_figure(6.0, 3.6) as figure:
         axes = figure.subplots()
@@ -150,10 +176,13 @@ def _draw(means: pd.DataFrame, title: str, path: Path) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--replicates", type=int, default=1, help="the paper has 10")
+    parser.add_argument("--reuse", action="store_true", help="keep the scores of an earlier run")
+    # The paper does not say how effects are drawn. In theory, equal ones give its correlations.
+    parser.add_argument("--effect-sizes", choices=("equal", "normal"), default="equal")
     arguments = parser.parse_args()
     famrisk, out = Commands(arguments.threads), arguments.out
     seeds = range(1, arguments.replicates + 1)
-    figures = pd.concat(_replicate(famrisk, out, arguments.size, seed) for seed in seeds)
+    figures = pd.concat(_replicate(famrisk, arguments, seed) for seed in seeds)
     figures.to_csv(out / "prs_fh_figures.tsv", sep="\t", index=False, na_rep="NA")
     means = _means(figures)
     title = "{training_samples:,} training and {samples:,} target people, {variants:,} variants"
@@ -161,6 +190,7 @@ def main() -> None:
     _draw(means, title, out / "prs_fh_figure2.png")
     tables = {
         "Beside the paper": list(_beside_the_paper(means)),
+        "Beside the theory": list(_beside_the_theory(means, arguments)),
         "Liability R²": _by_method(means, "r2_liability", 3),
         "Calibration slope": _by_method(means, "calibration_slope", 2),
         f"Cost of {len(seeds)} replicate(s) on {arguments.threads} thread(s)": famrisk.cost(),

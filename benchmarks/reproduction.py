@@ -27,6 +27,12 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def peak_gigabytes() -> float:
+    """Of the largest command so far."""
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    return peak / 2 ** (30 if sys.platform == "darwin" else 20)
+
+
 @dataclass
 class Commands:
     """Runs famrisk's commands, each in its own process, and adds up their times."""
@@ -45,15 +51,15 @@ class Commands:
         started = time.perf_counter()
         if code := subprocess.run([sys.executable, "-m", "famrisk_cli", *words]).returncode:
             raise SystemExit(code)
-        self.seconds[command] = self.seconds.get(command, 0) + time.perf_counter() - started
+        seconds = time.perf_counter() - started
+        self.seconds[command] = self.seconds.get(command, 0) + seconds
+        print(f"  {seconds:.1f} s; peak so far {peak_gigabytes():.1f} GB", file=sys.stderr)
 
     def cost(self) -> Table:
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        gigabytes = peak / 2 ** (30 if sys.platform == "darwin" else 20)
         times = {**self.seconds, "all": sum(self.seconds.values())}
         return [
             [*times, "peak memory"],
-            [*(f"{seconds:.0f} s" for seconds in times.values()), f"{gigabytes:.1f} GB"],
+            [*(f"{seconds:.0f} s" for seconds in times.values()), f"{peak_gigabytes():.1f} GB"],
         ]
 
 
