@@ -8,6 +8,7 @@ from famrisk_cli.formats.bed import open_bed
 from famrisk_cli.genotypes.dosages import DosageBlock
 from famrisk_cli.genotypes.matrix import GenotypeMatrix, HeldSource
 from famrisk_cli.jobs import Checkpoint
+from famrisk_cli.methods.mixture import memory, tuning
 from famrisk_cli.methods.mixture.fit import Settings, fit_mixture
 from famrisk_cli.methods.mixture.heritability import estimate_heritability
 from famrisk_cli.methods.mixture.priors import BOLT_SHAPES, Grid, Prior
@@ -133,19 +134,68 @@ class DyingCheckpoint(Checkpoint):
         return self.load(name)
 
 
+def outlasted(training, checkpoint):
+    while True:
+        try:
+            return fit_mixture(training, SETTINGS, checkpoint)
+        except Killed:
+            assert checkpoint.saves < 200
+
+
 def test_a_fit_killed_again_and_again_ends_with_the_same_bits(matrix):
     (expected,) = fit_mixture(training_on(matrix), SETTINGS, Checkpoint())
-    checkpoint, found = DyingCheckpoint(), None
-    while found is None:
-        try:
-            (found,) = fit_mixture(training_on(matrix), SETTINGS, checkpoint)
-        except Killed:
-            assert checkpoint.saves < 100
+    (found,) = outlasted(training_on(matrix), checkpoint := DyingCheckpoint())
     assert checkpoint.saves > 10
     assert not found.is_null
     np.testing.assert_array_equal(found.weights, expected.weights)
     np.testing.assert_array_equal(found.held_out, expected.held_out)
     assert found.stopped == expected.stopped
+
+
+def test_traits_in_batches_resume_to_the_weights_that_they_get_together(matrix, monkeypatch):
+    training = training_on(matrix)
+    other = OUTCOME + 2 * centred(CALLS)[:, 7]
+    second = replace(training.traits[0], outcome=Outcome("z", other, False), target=other)
+    training = replace(training, traits=(*training.traits, second))
+    together = fit_mixture(training, SETTINGS, Checkpoint())
+    monkeypatch.setattr(memory, "BATCH_BYTES", 0)
+    checkpoint = DyingCheckpoint()
+    apart = outlasted(training, checkpoint)
+    assert {name.partition(":")[0] for name in checkpoint.states} == {
+        "Traits 0 to 1",
+        "Traits 1 to 2",
+    }
+    assert together[1].weights[7] > together[0].weights[7] + 1
+    for one, same in zip(together, apart, strict=True):
+        np.testing.assert_array_equal(one.weights, same.weights)
+
+
+def test_the_single_sweeps_of_a_large_cohort_tune_as_well(matrix, monkeypatch):
+    (thorough,) = fit_mixture(training_on(matrix), SETTINGS, Checkpoint())
+    monkeypatch.setattr(tuning, "LARGE", 0)
+    (quick,) = fit_mixture(training_on(matrix), SETTINGS, Checkpoint())
+    assert set(quick.tuning["sweeps"]) == {1}
+    scores = centred(CALLS) @ np.column_stack([thorough.weights, quick.weights])
+    assert np.corrcoef(scores.T)[0, 1] > 0.99
+
+
+def test_tuning_finds_how_effects_depend_on_frequency(tmp_path):
+    rng = np.random.default_rng(3)
+    frequency = np.tile([0.01, 0.5], 400)
+    calls = rng.binomial(2, frequency, (1500, 800)).astype(float)
+    matrix = GenotypeMatrix.of([open_bed(write_fileset(tmp_path / "cohort", calls))])
+    everyone, traits = np.arange(len(calls)), []
+    for alpha in (-1, 0):
+        genetic = calls @ (rng.normal(size=800) * (frequency * (1 - frequency)) ** (alpha / 2))
+        y = genetic / genetic.std() + rng.normal(size=len(calls))
+        traits.append(Trait(Outcome("y", y, False), y, everyone, matrix.moments(), frequency > 0))
+    training = Training(matrix, Covariates((), np.empty((len(calls), 0))), (*traits,), everyone)
+    bolts, flat = (
+        each.tuning["alpha"] @ each.tuning["share"]
+        for each in fit_mixture(training, replace(SETTINGS, folds=3), Checkpoint())
+    )
+    assert bolts < -0.75
+    assert flat > -0.4
 
 
 def test_folds_keep_families_together(matrix):

@@ -121,6 +121,20 @@ def test_prevalence_shifts_the_risks(cohort):
     assert by_status @ [0.99, 0.01] == pytest.approx(0.01, rel=0.15)
 
 
+def test_a_trained_score_goes_on_to_fit_fh_but_not_with_its_training_people(cohort):
+    def fit(name):
+        weights, out = cohort.trained.files["weights.tsv"], cohort.folder / f"{name}_fit"
+        scored = famrisk_cli.score(bfile=cohort.folder / name, weights=weights, out=out)
+        options = {"scores": scored.files["scores.tsv"], "score_col": "score_af", "folds": 2}
+        return famrisk_cli.fit_fh(
+            pheno=cohort.folder / "pheno.tsv", pheno_col="af", out=f"{out}ted", **options
+        )
+
+    assert fit("test").table("cv")["prs"].corr(pd.Series(cohort.risk[TRAINING:])) > 0.8
+    with pytest.raises(InputError, match="were in training"):
+        fit("train")
+
+
 def test_evaluate_refuses_the_training_people(cohort):
     cohort.predict("seen", bfile=cohort.folder / "train", score_col="af")
     with pytest.raises(InputError, match="2,000 of 2,000 people were in training"):

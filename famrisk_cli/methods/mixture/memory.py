@@ -10,6 +10,8 @@ from famrisk_cli.methods.training import Training, hold_if_it_fits
 from famrisk_cli.resources import MEGABYTE, budget, require_memory, spare_memory
 
 PURPOSE = "Training the mixture"
+# With a tenth of the packed genotypes, what the traits that are fitted together may take.
+BATCH_BYTES = 150 * MEGABYTE
 
 
 def _trait_bytes(matrix: GenotypeMatrix, terms: int, folds: int, columns: int) -> float:
@@ -58,7 +60,7 @@ def make_room(
     matrix, columns = training.matrix, max(columns, SURVIVORS)
     terms = len(training.covariates.terms)
     sizes = [_trait_bytes(matrix, terms, len(split.held_out), columns) for split in splits]
-    batches = _batches(sizes, min(150 * MEGABYTE + matrix.nbytes / 10, budget().memory / 4))
+    batches = _batches(sizes, min(BATCH_BYTES + matrix.nbytes / 10, budget().memory / 4))
     working = max(sum(sizes[batch]) for batch in batches) + _passing_bytes(matrix, columns)
     require_memory(working, PURPOSE)
     designs = max(
