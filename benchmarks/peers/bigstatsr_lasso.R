@@ -1,6 +1,8 @@
 # Usage: bigstatsr_lasso.R FOLDER TRAIT CORES WEIGHTS
 # Fits bigstatsr's penalised regression with five folds and its defaults to FOLDER/train.bed.
 # Writes a weight per copy of the .bim's first allele, and prints the seconds of the fit alone.
+# A dependency runs scontrol as it loads, which would search DNS for a cluster if it had no file.
+Sys.setenv(SLURM_CONF = nullfile())
 suppressPackageStartupMessages(library(bigsnpr))
 arguments <- commandArgs(trailingOnly = TRUE)
 folder <- arguments[1]

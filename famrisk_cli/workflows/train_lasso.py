@@ -1,4 +1,4 @@
-"""`famrisk train --method lasso`: a plan for each trait, run as shared passes over the genotypes."""
+"""`famrisk train --method lasso`: a plan for each trait, run as shared passes over the genome."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache

@@ -110,7 +110,7 @@ class TestAtEqualPenalty:
         assert np.count_nonzero(found) > 50
         assert abs(slopes).max() < 0.04 * (1 + 1e-5)
         np.testing.assert_allclose(slopes[found != 0], 0.04 * np.sign(found[found != 0]), rtol=1e-3)
-        # Identical variants share an effect in any way they like, so the fitted values are compared.
+        # Identical variants share an effect in any way they like, so fitted values are compared.
         near = np.unique(x[:, abs(slopes) > 0.038], axis=1)
         np.testing.assert_allclose(x @ found, near @ elastic_net(near, y, 0.04), atol=1e-3)
 

@@ -113,6 +113,9 @@ class CrossValidated(Tuned):
 
 
 class Blended(CrossValidated):
+    # The recipes lie on both sides of the penalty, so one that is near the best is as good.
+    passes_peak = False
+
     def final_jobs(self, paths: Sequence[Path], penalty: float) -> list[Job]:
         sd, usable = self.trait.moments.sd, self.trait.usable
         spread = np.where(usable, sd / sd[usable].mean(), 1)

@@ -38,7 +38,7 @@ def learning_table(
     found = np.array([curves[size].unbiased(measure) for size in sizes])
     found = np.maximum(found, 0) ** 2 if case_share is None else found
     wanted = np.array(projected or [sizes[-1] * multiple for multiple in DEFAULT_MULTIPLES])
-    # A line through each fold's points: the mean line is the projection, and their spread its error.
+    # A line through each fold's points: their mean is the projection, and their spread its error.
     slopes, intercepts = np.polyfit(np.log(sizes), found, 1)
     lines = np.clip(intercepts + slopes * np.log([*sizes, *wanted])[:, None], 0, 1)
     values = np.vstack([found, lines[len(sizes) :]])

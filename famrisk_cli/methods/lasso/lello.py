@@ -60,17 +60,17 @@ class Lello(Tuned):
             size = min(self._protocol.hold_back, *map(len, groups))
             if not size:
                 raise InputError(
-                    f"The families of {self.trait.outcome.name} leave a hold-back set with no cases "
-                    "or no controls, since a family is never split. Ask for fewer --folds."
+                    f"The families of {self.trait.outcome.name} leave a hold-back set with no "
+                    "cases or no controls, since a family is never split. Ask for fewer --folds."
                 )
             held_back = np.concatenate([group[:size] for group in groups])
         validation = np.zeros_like(self.everyone)
         validation[held_back] = True
         training = self.everyone & ~np.isin(families, families[held_back])
+        unused = self.everyone & ~training & ~validation
         note(
             f"{self.trait.outcome.name}, set {fold + 1}: {training.sum():,} people train, and "
-            f"{len(held_back):,} are held back, whose {(self.everyone & ~training & ~validation).sum():,} "
-            "other relatives do neither."
+            f"{len(held_back):,} are held back, whose {unused.sum():,} other relatives do neither."
         )
         return Split(training, validation)
 
@@ -84,8 +84,8 @@ class Lello(Tuned):
         sexes = self.training.matrix.sex
         if unknown := (self.everyone & (sexes == UNKNOWN_SEX)).sum():
             raise InputError(
-                f"--residualise within-sex needs everyone's sex, and the genotype files lack it for "
-                f"{unknown:,} people. Give a covariate named sex."
+                f"--residualise within-sex needs everyone's sex, and the genotype files lack it "
+                f"for {unknown:,} people. Give a covariate named sex."
             )
         return sexes.astype(np.float64)
 

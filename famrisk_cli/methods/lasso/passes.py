@@ -77,7 +77,7 @@ class Runner:
         return Runner(store, together, checkpoint)
 
     def _pass(self, requests: Sequence[Request]) -> list[Floats]:
-        """Panels always have one width, so that no job's sums depend on which others are running."""
+        """Panels have one width, so that no job's sums depend on which others are running."""
         answers: dict[int, Floats] = {}
         for dtype in {coding.dtype for coding, _ in requests}:
             jobs = [job for job, (coding, _) in enumerate(requests) if coding.dtype == dtype]

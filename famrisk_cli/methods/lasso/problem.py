@@ -21,7 +21,7 @@ SINGLE_PRECISION_GAP = 1e-5
 # Until the working set has settled, there is no point in a narrower gap than the first of these.
 ROUGH_GAP, SETTLED_GAP = 5e-3, 5e-2
 # A variant joins the working set when its slope reaches this share of its penalty.
-NEAR = 0.88
+NEAR = 0.95
 # Where a fit only has to predict, the gap may grow with its variants per person, up to a limit.
 # The gap of a dense fit far overstates its distance from the optimum.
 GAP_PER_DENSITY, WIDEST_GAP = 0.25, 0.05

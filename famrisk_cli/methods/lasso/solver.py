@@ -14,11 +14,13 @@ from itertools import pairwise
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.genotypes.gram import centred_gram
 from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.shrinkage import shrink_blocks
 from famrisk_cli.methods.lasso.losses import Fitted, Loss
 from famrisk_cli.methods.lasso.store import Store
-from famrisk_cli.resources import parallel_map
+from famrisk_cli.resources import parallel_map, spans
 
 BLOCK = 64
 # Added to the model's diagonal, so that it stays positive definite with duplicate variants.
@@ -37,6 +39,15 @@ def _block_edges(rows: Integers) -> Integers:
     return np.array([*edges, len(rows)])
 
 
+def _correlations(calls: Block, mean: Floats) -> Floats:
+    """Damped. A variant that does not vary among these people has none."""
+    gram = centred_gram(calls, mean)
+    scale = np.maximum(np.diag(gram), 1e-6) ** -0.5
+    gram *= np.outer(scale, scale)
+    np.fill_diagonal(gram, 1 + DAMPING)
+    return gram
+
+
 class WorkingSet:
     """The variants at `rows`. `gram[j]` is variant j's correlations within its block."""
 
@@ -44,11 +55,15 @@ class WorkingSet:
         self._store, self._rows, self._coding = store, rows, coding[rows]
         self.edges, self.gram = _block_edges(rows), np.zeros((len(rows), BLOCK), np.float32)
 
-        def fill(block: slice) -> None:
-            gram = store.correlations(rows[block], mean[rows[block]])
-            self.gram[block, : len(gram)] = gram + DAMPING * np.eye(len(gram))
+        def fill(blocks: slice) -> None:
+            edges = self.edges[blocks.start : blocks.stop + 1]
+            run = rows[edges[0] : edges[-1]]
+            calls = store.sampled(run)
+            for start, end in pairwise(edges):
+                own = calls.take(slice(start - edges[0], end - edges[0]))
+                self.gram[start:end, : end - start] = _correlations(own, mean[rows[start:end]])
 
-        parallel_map(fill, [slice(start, end) for start, end in pairwise(self.edges) if end])
+        parallel_map(fill, spans(len(self.edges) - 1 if len(rows) else 0, -(-store.piece // BLOCK)))
 
     def scores(self, effects: Floats) -> Floats:
         """Lanes x people."""
@@ -107,7 +122,7 @@ class _History:
         self._ages = np.where(accepted, np.minimum(self._ages + 1, REMEMBERED), 0)
 
     def extrapolate(self, effects: Floats, slopes: Floats) -> tuple[Floats, Floats]:
-        """The affine mix of iterates with the least defect; the given one where too few are known."""
+        """The affine mix of iterates with the least defect; the given one if too few are known."""
         effects, slopes = effects.copy(), slopes.copy()
         for lane in np.flatnonzero(self._ages > 1):
             steps = list(self._steps)[-self._ages[lane] :]
@@ -139,7 +154,7 @@ def solve(
         shrink_blocks(working.gram, working.edges, scales, penalty.l1, penalty.l2, trial, modelled)
         fitted = loss.fit(working.scores(trial))
         trial_slopes = working.slopes(fitted.residuals)
-        # By the trapezoid rule, which rounding spoils far later than it does a difference of losses.
+        # By the trapezoid rule, which rounding spoils far later than a difference of losses.
         gain = ((slopes + trial_slopes) * (trial - effects)).sum(axis=1) / 2
         accepted = gain >= penalty.change(effects, trial)
         overshoot = _curvature_ratio(trial - centre, centre_slopes, trial_slopes, modelled)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
-from famrisk_cli.genotypes.gram import centred_gram
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels
@@ -29,20 +28,19 @@ SAMPLE_PEOPLE = 2048
 class Store:
     """`block` holds the variants `held`: the first of those that will be asked for.
 
-    Correlations are taken from the people of `sample`, or from everyone if it is None.
+    Correlations are taken from the people of `sample`.
     """
 
     matrix: GenotypeMatrix
-    sample: Selection | None
+    sample: Selection
     held: Integers | None = None
     block: Block | None = None
 
     @staticmethod
     def of(matrix: GenotypeMatrix) -> "Store":
         people, order = matrix.shape[0], matrix.samples.order()
-        if people < 2 * SAMPLE_PEOPLE:
-            return Store(matrix, None)
-        spaced = order[np.arange(SAMPLE_PEOPLE) * people // SAMPLE_PEOPLE]
+        count = min(people, SAMPLE_PEOPLE)
+        spaced = order[np.arange(count) * people // count]
         return Store(matrix, Selection(np.sort(spaced), people))
 
     @property
@@ -54,14 +52,15 @@ class Store:
         return self.matrix.nbytes // self.matrix.shape[1]
 
     @property
-    def _piece(self) -> int:
+    def piece(self) -> int:
+        """How many variants are read at once."""
         size = self._row_bytes * (DOSAGE_SCRATCH if self.matrix.has_dosages else 1)
         return min(MOST_PIECE_VARIANTS, max(GROUP, PIECE_BYTES // size // GROUP * GROUP))
 
     @property
     def scratch_bytes(self) -> int:
         """What reading takes: each thread maps a chunk, and copies a piece out of it."""
-        piece = max(PIECE_BYTES, self._piece * self._row_bytes)
+        piece = max(PIECE_BYTES, self.piece * self._row_bytes)
         return budget().threads * (self.matrix.chunk_bytes + 4 * piece)
 
     def holding(self, rows: Integers, reserve: float) -> "Store":
@@ -92,21 +91,17 @@ class Store:
                 return
         yield self._copy(rows)
 
-    def correlations(self, rows: Integers, mean: Floats) -> Floats:
-        """Among a few variants. One that does not vary in the sample has none."""
+    def sampled(self, rows: Integers) -> Block:
+        """A few variants' calls in the people of the sample."""
         with self._reading(rows) as calls:
-            gram = centred_gram(calls.select(self.sample) if self.sample else calls, mean)
-        scale = np.maximum(np.diag(gram), 1e-6) ** -0.5
-        gram *= np.outer(scale, scale)
-        np.fill_diagonal(gram, 1)
-        return gram
+            return calls.select(self.sample)
 
     def scores(self, rows: Integers, coding: Floats, effects: Floats) -> Floats:
         """X B as lanes x people, for lanes x rows of effects and the rows' coding."""
         used = np.flatnonzero(effects.any(axis=0))
         weights = effects.T.astype(coding.dtype)
         sums = Panels.zeros(self.people, len(effects), coding.dtype)
-        for piece in (used[span] for span in spans(len(used), self._piece)):
+        for piece in (used[span] for span in spans(len(used), self.piece)):
             with self._reading(rows[piece]) as calls:
                 calls.add_products(coding[piece, :, None] * weights[piece, None], sums)
         return np.ascontiguousarray(sums.matrix().T)
@@ -124,5 +119,5 @@ class Store:
                 by_code = products[:, 0] + products[:, 1] + products[:, 2] + products[:, 3]
                 slopes[lanes, piece] = by_code.T
 
-        parallel_map(fill, spans(len(rows), self._piece))
+        parallel_map(fill, spans(len(rows), self.piece))
         return slopes

@@ -63,6 +63,8 @@ def plain(penalty: float) -> Callable[[Problem, Effects], Penalties]:
 class Tuned(Plan):
     """A path for each split, and more of them on fewer people for a learning curve."""
 
+    passes_peak = True
+
     def __init__(
         self, training: Training, trait: Trait, settings: Settings, curve: LearningCurve
     ) -> None:
@@ -127,7 +129,8 @@ class Tuned(Plan):
 
     def _walk(self, store: Store, record: Record, split: Split) -> Passes[None]:
         problem = self.split_problem(split, TUNING_GAP)
-        yield from walk(store, record, problem, tuning_grid(self.unit), self.status)
+        grid = tuning_grid(self.unit)
+        yield from walk(store, record, problem, grid, self.status, passes_peak=self.passes_peak)
 
     def walks(self) -> list[Job]:
         folds = range(len(self.splits))
@@ -175,8 +178,8 @@ class Tuned(Plan):
             weights=np.zeros(len(self.trait.usable)),
             held_out=np.where(self.everyone, 0.0, np.nan),
             tuning={},
-            stopped=f"No penalty predicts the held-out people: the best correlation is {signal:.1f} "
-            f"standard errors, and {SIGNAL:g} are needed.",
+            stopped=f"No penalty predicts the held-out people: the best correlation is "
+            f"{signal:.1f} standard errors, and {SIGNAL:g} are needed.",
         )
 
     def _learning(self, paths: Sequence[Path]) -> dict[str, np.ndarray]:

@@ -22,6 +22,7 @@ CLEAR_SIGNAL, TELLING_SHARE = 5, 0.1
 # Accuracy also stands still while one major locus is alone in the model, so a path goes on until
 # its penalty is below this many standard errors of a slope.
 NOISE_LEVEL = 2.5
+SMALL_GAIN = 0.01
 LARGEST_SHARE = 0.6
 
 
@@ -86,11 +87,14 @@ def walk(
     problem: Problem,
     grid: Callable[[float], Floats],
     status: Floats | None = None,
+    *,
+    passes_peak: bool = True,
 ) -> Passes[None]:
     """Solve `grid(the smallest penalty that leaves no variant)`. `status` is for held-out AUCs.
 
-    With people held out, the path ends soon after their accuracy peaks. It then serves only to
-    tune, so just the smallest penalty of each batch is checked on all variants.
+    With people held out, the path ends soon after their accuracy peaks or, unless `passes_peak`,
+    when it is about to. It then serves only to tune, so just the smallest penalty of each batch is
+    checked on all variants.
     """
     path, tuning = Path(record), problem.validation.any()
     if "grid" not in record:
@@ -98,7 +102,9 @@ def walk(
         # The margin keeps rounding from letting a variant in at the top of the path.
         top = (1 + 64 * float(np.finfo(slopes.dtype).eps)) * float(slopes.max())
         record.update(slopes=slopes, grid=grid(max(top, 1e-30) / problem.l1_ratio))
-    while len(path) < len(record["grid"]) and not (tuning and _is_past_peak(path, problem)):
+    while len(path) < len(record["grid"]):
+        if tuning and _is_long_enough(path, problem, passes_peak):
+            break
         start = path.effects(len(path) - 1) if len(path) else Effects.none()
         penalties = record["grid"][len(path) :][:LANES]
         waiting = (record["slopes"] > problem.l1_ratio * penalties[:, None]).sum(axis=1)
@@ -120,7 +126,13 @@ def walk(
     del record["slopes"]
 
 
-def _is_past_peak(path: Path, problem: Problem) -> bool:
+def _is_about_to_peak(found: Floats) -> bool:
+    """Whether the last gain was small, and the trend leaves the next step next to none."""
+    before, last = np.diff(found[-3:]) / found.max()
+    return bool(last <= SMALL_GAIN and 2 * last - before <= LEAST_GAIN)
+
+
+def _is_long_enough(path: Path, problem: Problem, passes_peak: bool) -> bool:
     if len(path) <= PATIENCE:
         return False
     found, size = path["correlation"], path["variants"][-1]
@@ -129,6 +141,7 @@ def _is_past_peak(path: Path, problem: Problem) -> bool:
     is_clear = best * np.sqrt(problem.validation.sum()) > CLEAR_SIGNAL
     is_telling = size >= min(TELLING_SHARE * people, variants / 2)
     is_flat = found[-PATIENCE:].max() <= best + LEAST_GAIN * abs(best)
+    is_flat = is_flat or (is_clear and not passes_peak and _is_about_to_peak(found))
     is_settled = is_flat and path["is_in_noise"] and (is_clear or is_telling)
     return bool(is_settled or size > LARGEST_SHARE * people)
 
