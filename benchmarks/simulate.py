@@ -38,6 +38,8 @@ def run(work: Path, people: int = PEOPLE, variants: int = VARIANTS) -> Iterator[
         theirs = _plink(Path(folder, "plink"), people, variants)
     yield faster(f"simulate, {what}, unlinked", unlinked.seconds, "plink1.9", theirs.seconds, 2)
     yield at_most(f"simulate, {what}, peak memory", unlinked.megabytes, 1000, "MB")
+    fewer = variants // 5
+    size, what = ("--samples", people, "--variants", fewer), f"{people:,} x {fewer:,}"
     for name, options in OTHER_DESIGNS.items():
         timing = ours(*size, *options)
         yield Row(f"simulate, {what}, {name}", f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB")

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import Integers, to_numpy
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.delimited import Layout
+from famrisk_cli.formats.delimited import CHUNK, Layout
 from famrisk_cli.formats.rows import (
     Parsed,
     Types,
@@ -23,14 +23,14 @@ from famrisk_cli.formats.rows import (
     parse_at_once,
     parse_line_by_line,
 )
-from famrisk_cli.resources import MEGABYTE, budget, parallel_map, spare_memory
+from famrisk_cli.resources import budget, parallel_map, require_memory, spare_memory
 
 # A cell of a semicolon-separated file whose comma cannot be marking thousands.
 DECIMAL_COMMA = re.compile(rb';"?-?(0,\d+|\d+,(\d{1,2}|\d{4,}))"?[;\n]')
 MOST_ROWS = 100_000_000
 MOST_PIECES_AT_ONCE = 16
-# A piece, its parsed cells and the piece that is read meanwhile, with room to spare.
-BYTES_PER_PIECE = 32 * MEGABYTE
+# Parsing takes up to 12 times the text, and the next batch is sized before this one is parsed.
+BYTES_PER_PIECE = 24 * CHUNK
 
 
 class _Text:
@@ -107,6 +107,11 @@ def _next_batch(pieces: Iterator[bytes], threads: int) -> list[bytes]:
     return list(islice(pieces, max(1, count)))
 
 
+def _estimated_lines(piece: bytes) -> int:
+    tail = piece[-(1 << 16) :]
+    return len(piece) * tail.count(b"\n") // max(1, len(tail))
+
+
 def _extend(columns: Mapping[int, _Text | _Numbers], tables: list[Any], expected_rows: int) -> None:
     def extend(index: int) -> None:
         columns[index].extend([table.column(str(index)) for table in tables], expected_rows)
@@ -131,6 +136,10 @@ def parse_pieces(
     read = partial(_next_batch, pieces, budget().threads)
     batch, parsed_bytes, has_decimal_commas = read(), 0, False
     while batch:
+        # Arrow keeps an offset for each cell that it meets, and one for each that it stores.
+        text_bytes = sum(map(len, batch))
+        count = min(text_bytes, len(layout.names) * sum(map(_estimated_lines, batch)))
+        require_memory(2 * text_bytes + 12 * count, f"Reading {path}")
         places = [layout, *[below] * (len(batch) - 1)]
         tasks = [
             partial(parse_at_once, piece, place, types, quoted)

@@ -22,9 +22,10 @@ from famrisk_cli.formats.delimited import (
     split,
 )
 from famrisk_cli.messages import some, warn
-from famrisk_cli.resources import spans
+from famrisk_cli.resources import require_memory, spans
 
 MOST_LINES_IN_A_ROW = 50
+BYTES_PER_LINE = 220
 NEWLINE = ord("\n")
 
 Rows = list[tuple[int, bytes]]
@@ -135,6 +136,7 @@ def parse_line_by_line(
     """
     body = data[layout.start :]
     line_ends = count_line_ends(body)
+    require_memory(3 * len(body) + BYTES_PER_LINE * line_ends, f"Reading {path} line by line")
     body = _single_blanks(memoryview(body)) if layout.separator == BLANKS else body
     numbered = enumerate(body.split(b"\n"), layout.first_line)
     every = (

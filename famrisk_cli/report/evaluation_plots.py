@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Z_95 = 1.96
 MOST_ERROR_BARS = 20
 # Lines that share axes need steadier points to be told apart.
-EVENTS_PER_LINE = curves.EVENTS_PER_POINT // 2
+EVENTS_PER_LINE, PEOPLE_PER_LINE = 20, 100
 TAIL_PERCENTILES = (50, 60, 70, 80, 85, 90, 92, 94, 96, 98, 99)
 
 # Each predictor's name, its place in the order of colours, and its people.
@@ -95,8 +95,9 @@ def calibration(axes: "Axes", series: Series, binary: bool) -> None:
 
 
 def by_percentile(axes: "Axes", series: Series, binary: bool) -> None:
+    fewest = EVENTS_PER_LINE if binary else PEOPLE_PER_LINE
     for place, (name, index, ranked) in enumerate(series):
-        points = curves.by_percentile(ranked, 100, EVENTS_PER_LINE * max(2, len(series)))
+        points = curves.by_percentile(ranked, 100, fewest * max(2, len(series)))
         # Side by side, so that no error bar hides another.
         aside = (place - (len(series) - 1) / 2) * min(1, 50 / len(points.percentile) / len(series))
         _points(axes, points.percentile + aside, points, name, index)
@@ -135,10 +136,14 @@ def odds_ratios(axes: "Axes", findings: Findings) -> None:
     axes.plot(
         start[upper], columns["gaussian_odds_ratio"][upper], color=VERMILION, label="two Gaussians"
     )
+    # The interval of a ratio is symmetric in its logarithm.
+    marked &= columns["odds_ratio"] > 0
+    ratio = columns["odds_ratio"][marked]
+    factor = np.exp(Z_95 * columns["odds_ratio_se"][marked] / ratio)
     axes.errorbar(
         start[marked],
-        columns["odds_ratio"][marked],
-        yerr=Z_95 * columns["odds_ratio_se"][marked],
+        ratio,
+        yerr=[ratio - ratio / factor, ratio * factor - ratio],
         fmt="o",
         color=BLACK,
         markersize=3,
@@ -146,7 +151,8 @@ def odds_ratios(axes: "Axes", findings: Findings) -> None:
         label="observed",
     )
     axes.axhline(1, **GUIDE)
-    axes.set(xlim=(48, 101), ylim=(0, None))
+    axes.set(xlim=(48, 101), yscale="log")
+    axes.grid(axis="y")
 
 
 def risk_by_history(axes: "Axes", history: curves.HistoryCurves) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.samples import Samples
@@ -19,7 +20,8 @@ from famrisk_cli.methods.evaluation.covariates import NULL_MODEL
 from famrisk_cli.methods.evaluation.ranking import Predictor
 from famrisk_cli.options.declare import expand_names, listed
 from famrisk_cli.options.evaluate import EvaluateOptions
-from famrisk_cli.resources import parallel_map, require_memory
+from famrisk_cli.report.evaluation import MOST_PREDICTORS
+from famrisk_cli.resources import budget, parallel_map, require_memory
 from famrisk_cli.workflows.cohort import chosen_people, load_outcomes
 from famrisk_cli.workflows.overlap import refuse_overlap
 from famrisk_cli.workflows.run import Run
@@ -159,6 +161,17 @@ def _with_outcome(
     return kept, samples, outcome.take(kept)
 
 
+def _require_room(options: EvaluateOptions, people: int, columns: int) -> None:
+    """In numbers per person, as measured: copies of the predictors, each thread's work, plots."""
+    predictors = 2 * columns + 1 if options.covar else columns
+    cohorts = 2 if options.by else 1
+    numbers = 8 + columns + cohorts * (1.2 * predictors + 2) + 9 * min(budget().threads, predictors)
+    numbers += 4 * cohorts * min(MOST_PREDICTORS, predictors) * options.plots
+    # What the parser left behind varies with the limit, and so would the amount asked for.
+    pa.default_memory_pool().release_unused()
+    require_memory(8 * people * numbers, f"Evaluating {predictors:,} predictors")
+
+
 def load_inputs(run: Run, options: EvaluateOptions) -> Inputs:
     if not listed(options.pred):
         raise UsageError("evaluate needs scores or risks. Give --pred FILE.")
@@ -168,7 +181,7 @@ def load_inputs(run: Run, options: EvaluateOptions) -> Inputs:
     tables = list(dict.fromkeys([*predictions, *others]))
     columns, baseline = _choose(options, predictions, tables, outcome.name)
     kept, samples, outcome = _with_outcome(options, predictions[0].samples, phenotyped, outcome)
-    require_memory(8 * len(samples) * (len(columns) + 40), "Evaluating")
+    _require_room(options, len(samples), len(columns))
 
     rows = {predictions[0]: kept}
     for people in dict.fromkeys(column.people for column in columns):

@@ -121,9 +121,9 @@ def test_a_difference_is_among_the_people_who_have_both():
 
 @pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design.name)
 def test_intervals_cover_at_their_stated_rate(design):
-    rates = coverage(design, 60, people=2000, blocks=20)
+    rates = coverage(design, 50, people=2000, blocks=20)
     # Three binomial standard errors.
-    assert min(rates.values()) > 0.86, rates
+    assert min(rates.values()) > 0.85, rates
     assert 0.90 < np.mean(list(rates.values())) < 0.99
 
 

@@ -94,7 +94,7 @@ def risk_by_history(cohort: Cohort, score: Predictor, history: FamilyHistory) ->
             continue
         blocks, (values, status) = cohort.restricted(known, percentiles, cohort.outcome.values)
         ranked = Ranked.of_disease(values, status, blocks, None)
-        groups = ranked.tails(_point_count(ranked, 10)).between()
+        groups = ranked.tails(_point_count(ranked, 10, EVENTS_PER_POINT // 2)).between()
         # Weighted at everyone's rates, since a stratum does not have everyone's prevalence.
         risk = case * groups.observed / (case * groups.observed + control * (1 - groups.observed))
         middle = groups.mean_predicted
