@@ -20,6 +20,8 @@ Outcome = TypeVar("Outcome")
 
 MEGABYTE = 1 << 20
 COMPILER_BYTES = 130 * MEGABYTE
+# For what no estimate counts: late imports, the allocators' leftovers and the writers' buffers.
+SLACK_BYTES = 16 * MEGABYTE
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 # Of Slurm, Grid Engine, LSF and PBS. The first that is set counts.
@@ -127,14 +129,15 @@ def peak_memory() -> int:
 
 def spare_memory() -> int:
     """What a method may fill by choice. Room is left to compile a kernel that is not cached."""
-    unused = budget().memory - resident_memory()
+    unused = budget().memory - resident_memory() - SLACK_BYTES
     return unused - (0 if "numba" in sys.modules else min(COMPILER_BYTES, max(0, unused // 4)))
 
 
 def require_memory(size: float, purpose: str) -> None:
     """Refuse now if `size` more bytes would pass the budget."""
-    if size + resident_memory() > budget().memory:
-        needed = format_size(1.05 * (size + resident_memory()))
+    total = size + resident_memory() + SLACK_BYTES
+    if total > budget().memory:
+        needed = format_size(1.05 * total)
         raise InputError(
             f"{purpose} needs about {needed} of memory, and the limit is "
             f"{format_size(budget().memory)}. Run it with --memory {needed}, in a job that has as "

@@ -42,7 +42,7 @@ COSTS = {
 }
 # For people and variants that are read and then left out.
 READING = Cost(200, 150)
-BYTES_PER_WEIGHT = 220
+BYTES_PER_WEIGHT, BYTES_PER_RELATIVE = 220, 500
 # Python and the libraries, which are only partly loaded when a command starts.
 PROGRAM_BYTES, PLOTS_BYTES = 145 * MEGABYTE, 20 * MEGABYTE
 PEOPLE_TABLES = ("pred", "scores", "fh", "pheno", "ukb")
@@ -116,6 +116,7 @@ def require_room(command: str, options: RunOptions) -> None:
     size = max(0, PROGRAM_BYTES - resident_memory()) + PLOTS_BYTES * bool(given.get("plots"))
     size += people * per_person + variants * per_variant
     size += 2 * min(people * variants // 4, CHUNK_BYTES)
-    size += BYTES_PER_WEIGHT * max(map(estimated_rows, files.get("weights", [])), default=0)
+    for option, per_row in (("weights", BYTES_PER_WEIGHT), ("pedigree", BYTES_PER_RELATIVE)):
+        size += per_row * max(map(estimated_rows, files.get(option, [])), default=0)
     counts = [_about(n, what) for n, what in ((people, "people"), (variants, "variants")) if n]
     require_memory(size, f"{command} on {' and '.join(counts)}" if counts else command)

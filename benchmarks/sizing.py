@@ -1,0 +1,49 @@
+"""`python -m benchmarks.sizing` puts the table of the last `memory_cap` run in docs/clusters.md."""
+
+import os
+import re
+from pathlib import Path
+
+from benchmarks.harness import Timing
+from famrisk_cli.resources import MEGABYTE, format_size
+from famrisk_cli.workflows.sizing import BYTES_PER_WEIGHT, COSTS
+
+TABLE_FILE = "sizing.md"
+BIOBANKS = [(500_000, 700_000), (5_000_000, 700_000)]
+ONE_PASS = ("score", "gwas")
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds < 100 else ("min", 60) if seconds < 6000 else ("h", 3600)
+    return f"{float(f'{seconds / size:.2g}'):g} {unit}"
+
+
+def sizing_table(timings: dict[str, Timing], people: int, variants: int) -> str:
+    """Time is scaled by the number of calls, and memory by the larger of the two growths."""
+    lines = ["| Job | People x variants | Time | Memory | Genotypes read | |", "|---" * 6 + "|"]
+    for name, timing in timings.items():
+        for size in [(people, variants), *BIOBANKS]:
+            calls, peak = size[0] * size[1], timing.megabytes * MEGABYTE
+            if name in ONE_PASS:
+                cost = COSTS[name]
+                peak += (size[0] - people) * cost.person + (size[1] - variants) * cost.variant
+                peak += (size[1] - variants) * BYTES_PER_WEIGHT * (name == "score")
+            else:
+                peak *= max(size[0] / people, size[1] / variants)
+            cells = [
+                name,
+                f"{size[0]:,} x {size[1]:,}",
+                _duration(timing.seconds * calls / (people * variants)),
+                format_size(peak),
+                f"{calls / 4e9:.3g} GB {'once' if name in ONE_PASS else 'a pass'}",
+                "projected" if size in BIOBANKS else "measured",
+            ]
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    work = Path(os.environ.get("FAMRISK_BENCH_DIR", Path(__file__).with_name("work")))
+    page, table = Path(__file__).parent.parent / "docs/clusters.md", (work / TABLE_FILE).read_text()
+    between_marks = r"(?s)(?<=<!-- sizing -->\n).*(?=<!-- end of sizing -->)"
+    page.write_text(re.sub(between_marks, f"\n{table}\n", page.read_text()))
