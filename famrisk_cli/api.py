@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec
 
+from famrisk_cli.options.commands import python_name
 from famrisk_cli.options.common import RunOptions
 from famrisk_cli.options.evaluate import EvaluateOptions
 from famrisk_cli.options.fit_fh import FitFhOptions
@@ -19,6 +19,7 @@ from famrisk_cli.options.qc import QcOptions
 from famrisk_cli.options.score import ScoreOptions
 from famrisk_cli.options.simulate import SimulateOptions
 from famrisk_cli.options.train import TrainOptions
+from famrisk_cli.workflows.dispatch import execute
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,26 +46,15 @@ class Result:
         return self.files["log"].read_text()
 
 
-def execute(name: str, options: RunOptions) -> Result:
-    """Run a command. Its libraries are imported only now, which keeps `--help` quick."""
-    from famrisk_cli.workflows.run import running
-
-    module = name.replace("-", "_")
-    workflow = getattr(import_module(f"famrisk_cli.workflows.{module}"), module)
-    with running(name, options) as run:
-        workflow(options, run)
-    return Result(run.outputs.published)
-
-
 def _command(
     name: str, options_class: Callable[Keywords, RunOptions]
 ) -> Callable[Keywords, Result]:
     def function(*args: Keywords.args, **kwargs: Keywords.kwargs) -> Result:
-        return execute(name, options_class(*args, **kwargs))
+        return Result(execute(name, options_class(*args, **kwargs)))
 
     assert isinstance(options_class, type)
     OPTIONS[name] = options_class
-    function.__name__ = function.__qualname__ = name.replace("-", "_")
+    function.__name__ = function.__qualname__ = python_name(name)
     function.__doc__ = options_class.__doc__
     signature = inspect.signature(options_class).replace(return_annotation=Result)
     function.__dict__["__signature__"] = signature

@@ -13,12 +13,13 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from famrisk_cli.api import OPTIONS, execute
 from famrisk_cli.cli.terminal import Terminal
 from famrisk_cli.errors import FamriskError, UsageError
 from famrisk_cli.messages import Listener, listening
+from famrisk_cli.options.commands import COMMANDS, options_of
 from famrisk_cli.options.declare import Declared, declared, listed
 from famrisk_cli.version import __version__
+from famrisk_cli.workflows.dispatch import execute
 
 
 class Stopped(BaseException):
@@ -81,17 +82,17 @@ class Program(TyperGroup):
 
 class Command(TyperCommand):
     def parse_args(self, context: Any, args: list[str]) -> list[str]:
-        _convert_without_pydantic(self, context, declared(OPTIONS[context.info_name]))
+        _convert_without_pydantic(self, context, declared(options_of(context.info_name)))
         return super().parse_args(context, args)
 
 
 def _callback(name: str, with_options: bool) -> Callable[..., None]:
     def callback(**given: Any) -> None:
-        options = OPTIONS[name](**given)
+        options = options_of(name)(**given)
         with listening(Listener() if options.quiet else Terminal()):
             execute(name, options)
 
-    parameters = [_parameter(field) for field in declared(OPTIONS[name])] if with_options else []
+    parameters = list(map(_parameter, declared(options_of(name)))) if with_options else []
     callback.__dict__["__signature__"] = inspect.Signature(parameters)
     callback.__annotations__ = {each.name: each.annotation for each in parameters}
     return callback
@@ -111,8 +112,8 @@ def _program(
     """Calibrated disease risk from genotypes and family history."""
 
 
-def build_app(chosen: str | None) -> typer.Typer:
-    """The program, with options on the chosen command alone: building them all slows start-up."""
+def build_app(chosen: str) -> typer.Typer:
+    """The program with the chosen command alone, or with all of them and no options, for speed."""
     app = typer.Typer(
         cls=Program,
         callback=_program,
@@ -122,8 +123,8 @@ def build_app(chosen: str | None) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    for name, options_class in OPTIONS.items():
-        register = app.command(name, cls=Command, help=inspect.getdoc(options_class))
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        register = app.command(name, cls=Command, help=inspect.getdoc(options_of(name)))
         register(_callback(name, name == chosen))
     return app
 
@@ -141,7 +142,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
     try:
-        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="famrisk")
+        build_app(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="famrisk")
     except FamriskError as error:
         _fail(str(error), error.exit_code)
     except MemoryError:
