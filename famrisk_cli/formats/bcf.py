@@ -1,4 +1,4 @@
-"""BCF 2 (VCF specification, section 6). cyvcf2 takes 30 ns to hand over a call, and holds the GIL."""
+"""BCF 2 (VCF specification, section 6). cyvcf2 takes 30 ns a call, and holds the GIL."""
 
 import re
 import struct

@@ -30,7 +30,9 @@ SAMPLED_ROWS = 128
 
 def _read_plink_table(path: Path, names: tuple[str, ...], unused: tuple[str, ...]) -> Table:
     data = delimited.read_bytes(path)
-    layout = delimited.headerless(path, data, ("\t", delimited.BLANKS))
+    layout = delimited.headerless(path, data, ("\t",))
+    if len(layout.names) != len(names):
+        layout = delimited.headerless(path, data, ("\t", delimited.BLANKS))
     if len(layout.names) < len(names):
         raise InputError(
             f"{path} has {len(layout.names)} columns, where PLINK writes {len(names)} "
@@ -142,13 +144,13 @@ def _check_bed(source: BedSource) -> None:
     if size != expected:
         raise InputError(
             f"{path} has {size:,} bytes, but the {people:,} people of its .fam and the "
-            f"{variants:,} variants of its .bim need {expected:,}. Either the .bed is truncated, or "
-            "the .fam or .bim has the wrong length. Copy the three files again from one fileset."
+            f"{variants:,} variants of its .bim need {expected:,}. Either the .bed is truncated, "
+            "or the .fam or .bim has the wrong length. Copy the three files again from one fileset."
         )
     if _last_byte_disagrees(np.frombuffer(tails, np.uint8).reshape(-1, tail), people):
         raise InputError(
-            f"{path} holds calls for a few more or fewer people than the {people:,} of its .fam, so "
-            "the .fam has the wrong length. Copy the three files again from one fileset."
+            f"{path} holds calls for a few more or fewer people than the {people:,} of its .fam, "
+            "so the .fam has the wrong length. Copy the three files again from one fileset."
         )
 
 

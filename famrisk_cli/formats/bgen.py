@@ -163,8 +163,8 @@ def open_bgen(name: str, sample_file: str | None, id_delimiter: str | None) -> B
         raise InputError(f"{path} does not name its people. Give its .sample file with --sample.")
     if len(samples) != header.nsamples:
         raise InputError(
-            f"{samples.source} has {len(samples):,} people and {path} has {header.nsamples:,}. Give "
-            "the .sample file that came with it."
+            f"{samples.source} has {len(samples):,} people and {path} has {header.nsamples:,}. "
+            "Give the .sample file that came with it."
         )
     sites = Sites.of_records([record[1:] for record in records], path)
     offsets = np.array([*(record[0] for record in records), size])

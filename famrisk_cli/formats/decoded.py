@@ -28,7 +28,7 @@ Decode = Callable[[Integers, np.ndarray], None]
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """A file's records as one variant per ALT allele. `alt` numbers it within its record, from 1."""
+    """A file's records as one variant per ALT allele. `alt` numbers it in its record, from 1."""
 
     variants: Variants
     record: Integers

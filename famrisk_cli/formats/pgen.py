@@ -26,7 +26,7 @@ DOSAGE_BITS = 0x60
 
 
 def _has_dosages(path: Path, records: int) -> bool:
-    """From the record types in the header, which pgenlib does not show (PGEN specification, 2.2)."""
+    """From the record types in the header, which pgenlib does not show (PGEN format, 2.2)."""
     with opened(path) as file:
         header = os.pread(file, 12, 0).ljust(12, b"\0")
         mode, control = header[2], header[11]
@@ -71,8 +71,8 @@ class PgenSource(DecodedSource):
             yield lambda rows, out: self._decode(reader, rows, out)
         except RuntimeError as error:
             raise InputError(
-                f"Cannot read {self.path}: {' '.join(str(error).split())} It is damaged, or its .psam "
-                "or .pvar has the wrong length. Copy the three files again from one fileset."
+                f"Cannot read {self.path}: {' '.join(str(error).split())} It is damaged, or its "
+                ".psam or .pvar has the wrong length. Copy the three files again from one fileset."
             ) from None
         self.idle_readers.append(reader)
 

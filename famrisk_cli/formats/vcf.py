@@ -41,7 +41,7 @@ def _buffer(text: SeekableText, file: int, start: int, stop: int) -> Bytes:
 
 @dataclass(frozen=True, eq=False)
 class VcfSource(DecodedSource):
-    """Per record: where its calls start and end, and whether GT is there and where DS and GP are."""
+    """Per record: where its calls start, whether it has GT, and where DS and GP are."""
 
     text: SeekableText
     starts: Integers
@@ -59,8 +59,8 @@ class VcfSource(DecodedSource):
             decode_calls(text, table, len(self.samples), out, fault)
         if fault[0]:
             raise InputError(
-                f"{self.path}, at {self.sites.label(rows[fault[0] - 1])}, does not have a haploid or "
-                f"diploid genotype for each of its {len(self.samples):,} people. Mend the line."
+                f"{self.path}, at {self.sites.label(rows[fault[0] - 1])}, does not have a haploid "
+                f"or diploid genotype for each of its {len(self.samples):,} people. Mend the line."
             )
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Dosages from a record's GT, DS and GP as arrays, by the rules that `kernels/vcf.py` has for text."""
+"""Dosages from a record's GT, DS and GP as arrays, by the rules of `kernels/vcf.py`."""
 
 from collections.abc import Mapping
 

@@ -70,10 +70,7 @@ def _flags(table: Table, *names: str) -> Flags:
 
 def _is_numeric(table: Table, name: str) -> bool:
     """Mostly numbers, so that a stray word is reported and does not hide a score."""
-    present = len(table) - table.column(name).null_count
-    if not present or table.plain_numbers(name) is not None:
-        return present > 0
-    return bool(2 * table.number_like(name).sum() >= present)
+    return table.column(name).null_count < len(table) and table.holds_numbers(name)
 
 
 def _weight_columns(table: Table, roles: Mapping[str, str | None]) -> list[str]:
@@ -137,7 +134,7 @@ def _scores(
 
 
 def _non_additive(table: Table, scores: dict[str, Floats]) -> Floats | None:
-    """Each row's factor for 0, 1 and 2 copies. Per-genotype weights go there, with a weight of 1."""
+    """Each row's factor for 0, 1 and 2 copies. Per-genotype weights go there, with weight 1."""
     dominant, recessive = _flags(table, "is_dominant"), _flags(table, "is_recessive")
     if (both := dominant & recessive).any():
         table.fail(

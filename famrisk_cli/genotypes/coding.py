@@ -23,7 +23,7 @@ def allele_counts(missing: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Per variant, over the people who have a call: their number, mean and summed squared deviation."""
+    """Per variant, over those who have a call: their number, mean and summed squared deviation."""
 
     people: int
     called: Floats

@@ -107,7 +107,7 @@ def _locate(
 def match_alleles(
     weights: VariantKeys, genotypes: VariantKeys, ambiguous: str, heed_ids: bool = True
 ) -> Match:
-    """`ambiguous` is auto, drop or keep, for A/T and C/G variants, whose letters hide the strand."""
+    """`ambiguous` is the rule for A/T and C/G variants, whose letters hide the strand."""
     found, fits, build_mismatch = _locate(weights, genotypes, heed_ids)
     swapped, kind = (fits & SWAPPED).view(bool), fits & ~SWAPPED
     reason = REASON_OF_FIT[fits]

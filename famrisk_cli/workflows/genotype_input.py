@@ -118,9 +118,7 @@ def open_genotypes(options: GenotypeOptions, sites: Variants | None = None) -> G
     for source in sources:
         if len(source.samples) > people:
             lost = len(source.samples) - people
-            warn(
-                f"{lost:,} people of {source.samples.source} are not in every file, and are left out."
-            )
+            warn(f"Left out: {lost:,} people of {source.samples.source} who are not in every file.")
     chosen = chosen_people(options, matrix.samples)
     matrix = matrix if chosen.all() else matrix.select_people(chosen)
     chosen = _chosen_variants(options, matrix.variants)

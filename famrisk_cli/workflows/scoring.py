@@ -98,8 +98,8 @@ def _genome_copies(options: WeightsOptions, weights: Weights) -> Floats | None:
     variants, genome = weights.variants, weights.genome_allele
     if genome is None and options.fasta is None:
         raise InputError(
-            f"{weights.source} has no column REF, so --absent-is-reference cannot tell which allele "
-            "the genome has. Give --fasta."
+            f"{weights.source} has no column REF, so --absent-is-reference cannot tell which "
+            "allele the genome has. Give --fasta."
         )
     alleles = (variants.allele, variants.other_allele)
     is_long = False

@@ -14,7 +14,10 @@ from tests.reference.scoring import run_score, sums
 
 CALLS = np.array([[0, 1], [1, 2], [2, 0]])
 LAYOUTS = {
-    "bolt": "SNP\tCHR\tBP\tGENPOS\tALLELE1\tALLELE0\tBETA\nrs1\t1\t1000\t0.1\tA\tG\t0.5\nrs2\t1\t2000\t0.2\tG\tA\t-2\n",
+    "bolt": (
+        "SNP\tCHR\tBP\tGENPOS\tALLELE1\tALLELE0\tBETA\n"
+        "rs1\t1\t1000\t0.1\tA\tG\t0.5\nrs2\t1\t2000\t0.2\tG\tA\t-2\n"
+    ),
     "prs_cs": "1\trs1\t1000\tA\tG\t5.0e-01\n1\trs2\t2000\tG\tA\t-2.0e+00\n",
     "sbayesr": (
         "    Id   Name  Chrom  Position  A1  A2   A1Frq  A1Effect    SE   PIP  LastSampleEff\n"
@@ -22,11 +25,22 @@ LAYOUTS = {
         "     2    rs2      1      2000   G   A    0.40     -2.00  0.01  0.10           0.70\n"
     ),
     "ldak": "Predictor A1 A2 Centre Model1\nrs1 A G 1.2 0.5\nrs2 G A NA -2\n",
-    "ldpred2": '"","chr","pos","a0","a1","rsid","beta"\n"1",1,1000,"G","A","rs1",0.5\n"2",1,2000,"A","G","rs2",-2\n',
+    "ldpred2": (
+        '"","chr","pos","a0","a1","rsid","beta"\n'
+        '"1",1,1000,"G","A","rs1",0.5\n"2",1,2000,"A","G","rs2",-2\n'
+    ),
     "ratios": f"rsID\teffect_allele\tOR\nrs1\tA\t{np.exp(0.5)}\nrs2\tG\t{np.exp(-2)}\n",
-    "typed_ratios": f"#weight_type=OR\nrsID\teffect_allele\teffect_weight\nrs1\tA\t{np.exp(0.5)}\nrs2\tG\t{np.exp(-2)}\n",
-    "logs": "#weight_type=log(OR)\nrsID\teffect_allele\teffect_weight\tOR\nrs1\tA\t0.5\t1.6\nrs2\tG\t-2\t0.1\n",
-    "spreadsheet": "\ufeffMy score;;\r\n\r\nVariant ID;Effect Allele;w\r\nrs1;A;0,5\r\n;;\r\nrs2;G;-2",
+    "typed_ratios": (
+        "#weight_type=OR\nrsID\teffect_allele\teffect_weight\n"
+        f"rs1\tA\t{np.exp(0.5)}\nrs2\tG\t{np.exp(-2)}\n"
+    ),
+    "logs": (
+        "#weight_type=log(OR)\nrsID\teffect_allele\teffect_weight\tOR\n"
+        "rs1\tA\t0.5\t1.6\nrs2\tG\t-2\t0.1\n"
+    ),
+    "spreadsheet": (
+        "\ufeffMy score;;\r\n\r\nVariant ID;Effect Allele;w\r\nrs1;A;0,5\r\n;;\r\nrs2;G;-2"
+    ),
 }
 
 

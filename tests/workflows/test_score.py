@@ -196,6 +196,13 @@ def test_ids_stay_text(tmp_path):
     assert (list(table.IID), list(table.prs)) == (ids[:3], [0, 1, 2])
 
 
+def test_ids_in_a_fam_with_tabs_may_hold_spaces(tmp_path):
+    prefix = write_fileset(tmp_path / "x", np.array([[0], [1]]))
+    (tmp_path / "x.fam").write_text("f\tAnn Lee 1\t0\t0\t2\t-9\nf\tAnn Lee 2\t0\t0\t2\t-9\n")
+    scores = run_score(tmp_path, weights_table([1.0]), bfile=prefix).table("scores")
+    assert scores.IID.tolist() == ["Ann Lee 1", "Ann Lee 2"]
+
+
 def test_only_a_scores_rows_are_read_and_a_dry_run_reads_none(tmp_path, cohort, monkeypatch):
     _, prefix, weights = cohort
     read, rows = BedSource.read, []

@@ -53,7 +53,7 @@ class Plan:
 def _mark_repeats(
     weights: Weights, values: Floats, match: Match, used: Integers, reason: Integers
 ) -> None:
-    """Of weights on one allele of one variant, use an exact duplicate once and rivals not at all."""
+    """Of weights on one allele of one variant, use an exact duplicate once and rivals never."""
     alleles = 2 * match.variant[used].astype(np.int64) + match.swapped[used]
     if (alleles[1:] > alleles[:-1]).all():
         return
