@@ -1,6 +1,6 @@
 """Five commands on 4 GB of genotypes, with and without `--memory` at a quarter of that.
 
-The cohort has a biobank's proportions, fewer variants than an array, and a sparse quantitative
+The cohort has many people, fewer variants than an array, and a sparse quantitative
 trait; every command has its default options. The run also leaves a table for benchmarks/sizing.py.
 """
 
@@ -62,7 +62,7 @@ def run(work: Path, people: int = PEOPLE, variants: int = VARIANTS) -> Iterator[
     small, timings = jobs(warm_up := simulated(folder / "small", 2000, 500)), {}
     for name, (table, command) in jobs(cohort).items():
         # A small run compiles the kernels, and score's first run warms the disk.
-        famrisk(*small[name][1], "--bfile", warm_up, "--out", folder / "small/out", repeats=1)
+        start_up = famrisk(*small[name][1], "--bfile", warm_up, "--out", folder / "small/out")
         repeats = 2 if name in ONE_PASS else 1
         free, capped = (
             famrisk(*command, "--bfile", cohort, "--out", folder / out, *limit, repeats=repeats)
@@ -76,5 +76,5 @@ def run(work: Path, people: int = PEOPLE, variants: int = VARIANTS) -> Iterator[
         gap = largest_difference(folder / f"free.{table}.tsv", folder / f"capped.{table}.tsv")
         measured = f"differs by {gap:.1g}" if gap else "identical"
         yield Row(f"{what}: result", measured, "as uncapped", bool(gap <= ROUNDING))
-        timings[name] = capped
+        timings[name] = capped, start_up
         (work / TABLE_FILE).write_text(sizing_table(timings, people, variants))

@@ -18,10 +18,11 @@ def _duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.2g}'):g} {unit}"
 
 
-def sizing_table(timings: dict[str, Timing], people: int, variants: int) -> str:
-    """Time is scaled by the number of calls, and memory by the larger of the two growths."""
-    lines = ["| Job | People x variants | Time | Memory | Genotypes read | |", "|---" * 6 + "|"]
-    for name, timing in timings.items():
+def sizing_table(timings: dict[str, tuple[Timing, Timing]], people: int, variants: int) -> str:
+    """From each job's run and a tiny one. What the first takes beyond the second is scaled up."""
+    lines = ["| Job | People x variants | Time | Memory | Reads | Basis |", "|---" * 6 + "|"]
+    for name, (timing, tiny) in timings.items():
+        work = max(0, timing.seconds - tiny.seconds)
         for size in [(people, variants), *BIOBANKS]:
             calls, peak = size[0] * size[1], timing.megabytes * MEGABYTE
             if name in ONE_PASS:
@@ -29,11 +30,12 @@ def sizing_table(timings: dict[str, Timing], people: int, variants: int) -> str:
                 peak += (size[0] - people) * cost.person + (size[1] - variants) * cost.variant
                 peak += (size[1] - variants) * BYTES_PER_WEIGHT * (name == "score")
             else:
-                peak *= max(size[0] / people, size[1] / variants)
+                growth = max(size[0] / people, size[1] / variants) - 1
+                peak += growth * (timing.megabytes - tiny.megabytes) * MEGABYTE
             cells = [
                 name,
                 f"{size[0]:,} x {size[1]:,}",
-                _duration(timing.seconds * calls / (people * variants)),
+                _duration(timing.seconds + work * (calls / (people * variants) - 1)),
                 format_size(peak),
                 f"{calls / 4e9:.3g} GB {'once' if name in ONE_PASS else 'a pass'}",
                 "projected" if size in BIOBANKS else "measured",

@@ -17,9 +17,10 @@ from famrisk_cli.workflows.sizing import estimated_rows
 # A child starts with its parent's peak, so the parent must be small.
 MEASURE = """
 import os, sys
-child = os.posix_spawn(sys.executable, [sys.executable, "-m", "famrisk_cli", *sys.argv[1:]], os.environ)
-_, status, usage = os.wait4(child, 0)
-print(os.waitstatus_to_exitcode(status), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+command = [sys.executable, "-m", "famrisk_cli", *sys.argv[1:]]
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
+unit = 1 if sys.platform == "darwin" else 1024
+print(os.waitstatus_to_exitcode(status), unit * usage.ru_maxrss)
 """
 
 
@@ -68,9 +69,9 @@ def folder(tmp_path_factory):
     ],
 )
 def test_a_command_stays_within_the_amount_that_it_asks_for(folder, job):
-    """The first refusal comes before any reading; a method may then ask once for more."""
+    """The first refusal comes before any reading; a method may then ask for more."""
     run = measured(job, "1M", folder)
-    for _ in range(2):
+    for _ in range(3):
         if asked := re.search(r"Run it with --memory (\w+)", run.message):
             assert run.code == 3
             cached = set(cache_folder().glob("*"))

@@ -130,7 +130,8 @@ def test_a_family_model_resumes(cohort, tmp_path, monkeypatch):
 
 def test_a_damaged_checkpoint_is_ignored(cohort, tmp_path, monkeypatch):
     interrupt(training(cohort) | {"out": tmp_path / "out"}, monkeypatch)
-    assert (states := list(tmp_path.rglob("*.npz")))
+    states = list(tmp_path.rglob("*.npz"))
+    assert states
     for path in states:
         os.truncate(path, path.stat().st_size // 2)
     for name in ("out", "whole"):
