@@ -101,7 +101,7 @@ def _pass_seconds(fileset: Path, people: int) -> float:
     matrix = matrix.select_people(np.arange(people))
     store, coding = Store.of(matrix).holding(rows, 0), matrix.moments().standardised()
     residuals = Panels.of(np.random.default_rng(1).standard_normal((people, 16), np.float32))
-    codings = [coding.astype(np.float32)]
+    codings = [coding.astype(np.float32)] * 16
     return min(timeit.repeat(lambda: store.slopes(rows, codings, residuals), number=1, repeat=3))
 
 

@@ -46,7 +46,7 @@ class LassoOptions:
         float | None,
         Option(
             "Lasso: stop at this duality gap, as a share of the null model's loss. Default: 1e-7 "
-            "for --penalty, 1e-4 for --path and refits, 0.01 to 0.05 for tuning and blends.",
+            "for --penalty, 1e-4 for --path and refits, 0.05 for tuning and blends.",
             low=1e-13,
             high=0.1,
         ),

@@ -14,7 +14,7 @@ from famrisk_cli.methods.lasso.problem import Effects, Problem, precision
 from famrisk_cli.methods.lasso.walk import Path, walk
 from famrisk_cli.methods.training import TrainedScore, Training, Trait
 
-PENALTY_GAP, PATH_GAP, TUNING_GAP = 1e-7, 1e-4, 1e-2
+PENALTY_GAP, PATH_GAP, TUNING_GAP = 1e-7, 1e-4, 0.05
 
 
 @dataclass(frozen=True)

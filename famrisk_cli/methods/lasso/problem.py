@@ -5,7 +5,7 @@ the duality gap of the whole problem. If that is too wide, the steepest variants
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,11 +21,11 @@ SINGLE_PRECISION_GAP = 1e-5
 # Until the working set has settled, there is no point in a narrower gap than the first of these.
 ROUGH_GAP, SETTLED_GAP = 5e-3, 5e-2
 # A variant joins the working set when its slope reaches this share of its penalty.
-NEAR = 0.95
-# Where a fit only has to predict, the gap may grow with its variants per person, up to a limit.
-# The gap of a dense fit far overstates its distance from the optimum.
-GAP_PER_DENSITY, WIDEST_GAP = 0.25, 0.05
-FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT = 3000, 5
+NEAR = 0.92
+# A rough fit's gap grows with its variants per person: when they are many, the gap far overstates
+# the distance from the optimum.
+GAP_PER_DENSITY = 0.125
+FEWEST_NEWCOMERS, NEWCOMERS_PER_EFFECT = 3000, 7
 
 Penalties = Callable[[Integers], Penalty]
 
@@ -59,8 +59,8 @@ class Effects:
 class Problem:
     """The people of `training` are fitted with the `allowed` variants; `validation` is held out.
 
-    `coding` standardises the variants, whose mean number of copies is `mean`. If `is_rough`, the
-    `tolerance` is that of a sparse fit, and denser ones get a wider one.
+    `coding` standardises the variants, whose mean number of copies is `mean`. A fit that only has
+    to predict well `is_rough`.
     """
 
     outcome: Floats
@@ -76,11 +76,12 @@ class Problem:
     most_iterations: int
     is_rough: bool
 
-    def starting_at(self, start: Effects) -> "Problem":
-        """The problem with the tolerance that suits a fit as dense as `start`."""
-        wider = round(GAP_PER_DENSITY * len(start.support) / int(self.training.sum()), 2)
-        tolerance = max(self.tolerance, min(wider, WIDEST_GAP))
-        return replace(self, tolerance=tolerance) if self.is_rough else self
+    def working_gap(self, start: Effects, settled: bool) -> float:
+        """The gap to reach on a working set. The rest of the tolerance is for other variants."""
+        if self.is_rough:
+            density = len(start.support) / int(self.training.sum())
+            return min(max(ROUGH_GAP, GAP_PER_DENSITY * density), self.tolerance / 2)
+        return max(self.tolerance / 2, 0 if settled else ROUGH_GAP)
 
     def loss(self) -> Loss:
         """A new one each time, so that a resumed fit takes the same steps."""
@@ -181,7 +182,7 @@ def fit_exactly(
         record.update(round=0, settled=False, trial_rows=trial.rows, trial_values=trial.values)
     while True:
         trial = Effects(record["trial_rows"], record["trial_values"])
-        gap = max(problem.tolerance / 2, 0 if record["settled"] else ROUGH_GAP)
+        gap = problem.working_gap(start, record["settled"])
         # A strict first check usually fails, and one lane of it is enough to mend the working set.
         checked = lanes if check_all and (record["round"] or problem.is_rough) else 1
         fit, steepness, converged = yield from _round(

@@ -71,8 +71,8 @@ class WorkingSet:
 
     def slopes(self, residuals: Floats) -> Floats:
         """Lanes x variants: minus the gradient of the loss."""
-        slopes = self._store.slopes(self._rows, [self._coding], Panels.of(residuals.T))
-        return slopes.astype(np.float64)
+        codings = [self._coding] * len(residuals)
+        return self._store.slopes(self._rows, codings, Panels.of(residuals.T)).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)

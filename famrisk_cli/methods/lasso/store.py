@@ -6,6 +6,7 @@ Variants are always multiplied in the same pieces, so a memory limit changes no 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -107,15 +108,16 @@ class Store:
         return np.ascontiguousarray(sums.matrix().T)
 
     def slopes(self, rows: Integers, codings: list[Floats], residuals: Panels) -> Floats:
-        """X'R as lanes x rows. Each coding of the rows serves an equal share of the lanes."""
+        """X'R as lanes x rows, given the rows' coding for each lane."""
         slopes = np.empty((residuals.columns, len(rows)), residuals.data.dtype)
-        share = residuals.columns // len(codings)
+        changes = [at for at in range(1, len(codings)) if codings[at] is not codings[at - 1]]
+        runs = [slice(*ends) for ends in pairwise([0, *changes, len(codings)])]
 
         def fill(piece: slice) -> None:
             with self._reading(rows[piece]) as calls:
                 sums = calls.code_sums(residuals)
-            for coding, lanes in zip(codings, spans(len(slopes), share), strict=True):
-                products = coding[piece, :, None] * sums[:, :, lanes]
+            for lanes in runs:
+                products = codings[lanes.start][piece, :, None] * sums[:, :, lanes]
                 by_code = products[:, 0] + products[:, 1] + products[:, 2] + products[:, 3]
                 slopes[lanes, piece] = by_code.T
 

@@ -37,7 +37,6 @@ def final_fit(
     start: Effects,
 ) -> Passes[None]:
     """Lanes that are all checked on every variant, with the held-out people's scores."""
-    problem = problem.starting_at(start)
     slopes = yield from problem.slopes(store, start)
     fit = yield from fit_exactly(store, problem, penalties(problem, start), start, slopes, record)
     effects, loss, held_out = (

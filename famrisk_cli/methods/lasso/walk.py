@@ -114,7 +114,7 @@ def walk(
         net = problem.elastic_net(penalties)
         fit = yield from fit_exactly(
             store,
-            problem.starting_at(start),
+            problem,
             net,
             start,
             record["slopes"],
