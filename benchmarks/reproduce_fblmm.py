@@ -13,7 +13,7 @@ import famrisk_cli
 from benchmarks.harness import THREADS, Row
 
 DESIGNS, HERITABILITIES = ("twins", "trios", "nuclear", "three-generation"), (0.2, 0.4, 0.6)
-PEOPLE, REPLICATES = 1000, 10
+PEOPLE, REPLICATES = 1000, 5
 FAMILY_TERMS = ("FBLMM", {}), ("BLMM", {"terms": "variants,regions"})
 RARE_WEIGHTS = ("WSS", {}), ("flat", {"region_weights": "flat"})
 # What is simulated, and the two models that are compared on it.

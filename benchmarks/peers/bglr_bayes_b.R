@@ -1,20 +1,15 @@
-# Rscript bglr_bayes_b.R PREFIX OUT: BayesB and ridge predictions for everyone in a PLINK fileset,
-# from the outcomes in its .fam.
+# Rscript bglr_bayes_b.R PREFIX OUT: BayesB, with BGLR's defaults, on the outcomes in a PLINK
+# fileset's .fam. Writes everyone's prediction.
 suppressMessages(library(BGLR))
 arguments <- commandArgs(TRUE)
-fam <- read.table(paste0(arguments[1], ".fam"))
-bed <- read_bed(
-  paste0(arguments[1], ".bed"), paste0(arguments[1], ".bim"), paste0(arguments[1], ".fam")
-)
-calls <- matrix(c(2, 1, NA, 0)[bed$x + 1], nrow(fam))
-calls <- scale(calls[, abs(colMeans(calls, na.rm = TRUE) / 2 - 0.5) <= 0.49], scale = FALSE)
+files <- paste0(arguments[1], c(".bed", ".bim", ".fam"))
+outcome <- read.table(files[3])$V6
+known <- !is.na(outcome)
+calls <- matrix(c(2, 1, NA, 0)[read_bed(files[1], files[2], files[3])$x + 1], length(outcome))
+calls <- calls[, abs(colMeans(calls[known, ], na.rm = TRUE) / 2 - 0.5) <= 0.49]
+calls <- sweep(calls, 2, colMeans(calls[known, ], na.rm = TRUE))
 calls[is.na(calls)] <- 0
-known <- !is.na(fam$V6)
-fit <- function(term, rows) {
-  set.seed(1)
-  BGLR(fam$V6[rows], ETA = list(term), nIter = 3000, burnIn = 500, verbose = FALSE,
-       saveAt = file.path(tempdir(), "bglr"))
-}
-bayes_b <- calls %*% fit(list(X = calls[known, ], model = "BayesB"), known)$ETA[[1]]$b
-ridge <- fit(list(K = tcrossprod(calls) / ncol(calls), model = "RKHS"), TRUE)$yHat
-write.csv(data.frame(bayes_b, ridge), arguments[2], row.names = FALSE)
+set.seed(1)
+fit <- BGLR(outcome[known], ETA = list(list(X = calls[known, ], model = "BayesB")),
+            verbose = FALSE, saveAt = file.path(tempdir(), "bglr"))
+write.csv(data.frame(bayes_b = calls %*% fit$ETA[[1]]$b), arguments[2], row.names = FALSE)

@@ -12,13 +12,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from famrisk_cli.data.arrays import Floats, Text, take, text, to_arrow, to_numpy, whole
+from famrisk_cli.data.arrays import (
+    Floats,
+    Text,
+    join_text,
+    positions,
+    take,
+    text,
+    to_arrow,
+    to_numpy,
+    whole,
+    word,
+)
 from famrisk_cli.data.pedigree import Pedigree
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.formats.pedigree import FATHER_NAMES, MOTHER_NAMES, NOBODY, pedigree_of, read_sexes
 from famrisk_cli.formats.people import People
 from famrisk_cli.formats.tables import Table
-from famrisk_cli.messages import Listener, listening, some, warn
+from famrisk_cli.messages import Listener, listening, note, some, warn
+from famrisk_cli.stats.kinship import descent_order
 
 LINKS = {
     "father_id": FATHER_NAMES,
@@ -61,8 +73,31 @@ class PedigreeRows:
     def has_households(self) -> bool:
         return bool(self.cells["household"].null_count < len(self.samples))
 
+    @property
+    def has_families(self) -> bool:
+        return bool(self.samples.families().max() + 1 < len(self.samples))
+
+    def _moved_out_of(self, older: "PedigreeRows") -> "PedigreeRows":
+        """Another cohort may number its households anew: an old label holds only in its FIDs."""
+        if not older.has_families or self.samples.fid is None:
+            return self
+        own, old = self.cells["household"], older.cells["household"]
+        pairs = [
+            join_text(rows.samples.columns()["FID"], labels, separator="\t")
+            for rows, labels in ((self, own), (older, old))
+        ]
+        if not (apart := (positions(own, old) >= 0) & (positions(*pairs) < 0)).any():
+            return self
+        note(
+            f"{apart.sum():,} people ({some(self.samples.labels(apart), 3)}) have the household "
+            "label of another FID in training. Theirs is taken to be another household."
+        )
+        labels = pc.if_else(to_arrow(apart), join_text(own, word("new"), separator="\t"), own)
+        return PedigreeRows(self.samples, {**self.cells, "household": labels})
+
     def joined(self, newer: "PedigreeRows") -> "PedigreeRows":
         """These rows, and then those of new people. A cell that `newer` knows replaces ours."""
+        newer = newer._moved_out_of(self)
         theirs = self.samples.rows_in(newer.samples)
         cells, changed = {}, np.zeros(len(theirs), bool)
         for name, own in self.cells.items():
@@ -101,7 +136,9 @@ class PedigreeRows:
             Path(self.samples.source), [*self.cells], dict(enumerate(self.cells.values()))
         )
         with listening(Listener()):
-            return pedigree_of(People(table, self.samples))
+            pedigree = pedigree_of(People(table, self.samples))
+        descent_order(pedigree)
+        return pedigree
 
 
 def record_column(what: str, trait: str) -> str:

@@ -80,6 +80,8 @@ def remove_family_effects(
     nodes: Integers,
     loadings: Floats,
     weights: Floats,
+    people: Integers,
+    first: int,
     values: Floats,
     effects: Floats,
     out: Floats,
@@ -87,30 +89,31 @@ def remove_family_effects(
 ) -> None:
     """effects = M^-1 Z'W values and out = W (values - Z effects), which is V^-1 values.
 
-    Row i of Z has `loadings[t]` in column `nodes[i, t]`, and M is the factorised matrix.
+    Row i of Z has `loadings[t]` in column `nodes[i, t]`, and M is the factorised matrix. This is
+    for whole families: their `people`, and a row of `effects` for each node from `first`.
     """
-    step, count = width(lanes), len(starts) - 1
+    step, count = width(lanes), len(effects)
     for node in range(count):
         store(effects, node * step, zeros(effects, lanes))
-    for person in range(len(weights)):
+    for person in people:
         weighted = load(values, person * step, lanes) * weights[person]
         for term in range(len(loadings)):
-            at = nodes[person, term] * step
+            at = (nodes[person, term] - first) * step
             store(effects, at, load(effects, at, lanes) + weighted * loadings[term])
     for node in range(count):
         known = load(effects, node * step, lanes)
-        for entry in range(starts[node] + 1, starts[node + 1]):
-            at = rows[entry] * step
+        for entry in range(starts[first + node] + 1, starts[first + node + 1]):
+            at = (rows[entry] - first) * step
             store(effects, at, load(effects, at, lanes) - known * factor[entry])
     for node in range(count - 1, -1, -1):
-        solved = load(effects, node * step, lanes) * (1 / factor[starts[node]])
-        for entry in range(starts[node] + 1, starts[node + 1]):
-            solved -= load(effects, rows[entry] * step, lanes) * factor[entry]
+        solved = load(effects, node * step, lanes) * (1 / factor[starts[first + node]])
+        for entry in range(starts[first + node] + 1, starts[first + node + 1]):
+            solved -= load(effects, (rows[entry] - first) * step, lanes) * factor[entry]
         store(effects, node * step, solved)
-    for person in range(len(weights)):
+    for person in people:
         left = load(values, person * step, lanes)
         for term in range(len(loadings)):
-            left -= load(effects, nodes[person, term] * step, lanes) * loadings[term]
+            left -= load(effects, (nodes[person, term] - first) * step, lanes) * loadings[term]
         store(out, person * step, left * weights[person])
 
 

@@ -15,7 +15,7 @@ from famrisk_cli.report.style import BLUE, GREY, VERMILION
 
 TextTable = tuple[list[str], list[list[str]]]
 
-MOST_POINTS, MOST_LISTED = 5000, 10
+MOST_POINTS, MOST_LISTED = 1000, 10
 METRIC_NAMES = ("People", "Pearson r", "RMSE", "AUC", "95% coverage")
 
 

@@ -31,7 +31,7 @@ def household_rule(rows: PedigreeRows) -> str:
     """With no column for it, a family is a household, as in the paper; with no FID, a sibship."""
     if rows.has_households:
         return BY_COLUMN
-    return BY_FID if rows.samples.families().max() + 1 < len(rows.samples) else BY_PARENTS
+    return BY_FID if rows.has_families else BY_PARENTS
 
 
 def housed_pedigree(rows: PedigreeRows, rule: str) -> Pedigree:

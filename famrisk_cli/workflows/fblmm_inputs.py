@@ -21,7 +21,7 @@ from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, REGIONS, VARIANTS
 from famrisk_cli.methods.fblmm.fit import GeneticTerms
 from famrisk_cli.methods.fblmm.model import RESIDUAL, TERMS
 from famrisk_cli.methods.fblmm.relatives import FAMILY_TERMS, HOUSEHOLD, KINSHIP, Relatives
-from famrisk_cli.methods.fblmm.study import Study
+from famrisk_cli.methods.fblmm.study import BY_PERSON, HELD_OUT_SHARE, Study, require_room
 from famrisk_cli.options.declare import declared, expand_names
 from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.stats.kinship import connected_families
@@ -36,6 +36,7 @@ from famrisk_cli.workflows.genotype_input import has_genotypes
 from famrisk_cli.workflows.run import Run
 from famrisk_cli.workflows.training import eligible_people, load_training, require_enough
 
+SPARSE_LIBRARY_BYTES, PEDIGREE_BYTES_PER_PERSON = 40 << 20, 1200
 OF_OTHER_METHODS = (
     *("--folds", "--fh", "--incidence", "--prevalence"),
     *("--family-h2", "--family-env", "--max-relatives"),
@@ -105,12 +106,18 @@ def _refuse_idle_options(options: TrainOptions, terms: Sequence[str]) -> None:
         raise UsageError("--region-size is for windows, which --regions replaces. Give one.")
 
 
+def _require_room_with_pedigree(matrix: GenotypeMatrix, covariates: int) -> None:
+    pedigree = SPARSE_LIBRARY_BYTES + PEDIGREE_BYTES_PER_PERSON * len(matrix.samples)
+    require_room(matrix, covariates, beside=pedigree)
+
+
 def _cohort(
     options: TrainOptions, run: Run
 ) -> tuple[Samples, Covariates, list[Outcome], GenotypeMatrix | None, list[np.ndarray]]:
     """The people, and the variants that each trait can use."""
     if has_genotypes(options):
-        training = load_training(replace(options, pedigree=None, maf=options.maf or 0.0), run)
+        plain = replace(options, pedigree=None, maf=options.maf or 0.0)
+        training = load_training(plain, run, check_size=_require_room_with_pedigree)
         matrix, traits = training.matrix, training.traits
         outcomes, usable = [each.outcome for each in traits], [each.usable for each in traits]
         return matrix.samples, training.covariates, outcomes, matrix, usable
@@ -160,6 +167,14 @@ def _family_terms(
     return [term for term in named if term in labels]
 
 
+def _require_families(families: Integers, trait: str) -> None:
+    if np.bincount(families).max() > (1 - HELD_OUT_SHARE) * len(families):
+        raise InputError(
+            f"Over four fifths of the people with {trait} are linked into one family, so a fifth "
+            "cannot be held out by family. Give --validation-split person."
+        )
+
+
 def _regions(options: TrainOptions, variants: Variants) -> Regions:
     if options.regions is None:
         return Regions.windows(variants, options.region_size)
@@ -207,6 +222,8 @@ def load_inputs(options: TrainOptions, run: Run) -> Inputs:
                 f"Nobody with {outcome.name} has a relative in {options.pedigree}, and there are "
                 "no genotypes. Check its father_id and mother_id columns."
             )
+        if options.validation_repeats and options.validation_split != BY_PERSON:
+            _require_families(families[people], outcome.name)
         studies.append(
             Study(
                 samples.take(people),

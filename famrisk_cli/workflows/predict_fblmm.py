@@ -193,6 +193,9 @@ def predict_fblmm(options: PredictOptions, run: Run, document: Entry) -> None:
         relatives = Relatives.of(pedigree, np.arange(count), model.family_terms)
         new = model.records_of(outcomes[~trained], covariates[~trained], genetic[~trained])
         records = records.with_rows(places[~trained], new)
+        if options.pheno:
+            used = np.isfinite(new.residual).sum()
+            note(f"{trait.name}: the outcomes of {used:,} new people inform their relatives.")
         prediction = model.predict(covariates, genetic, relatives, records, places)
         if trait.column and trained.any():
             warn(

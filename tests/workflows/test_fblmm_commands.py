@@ -124,6 +124,14 @@ def test_new_members_join_the_stored_pedigree(cohort, tmp_path):
     np.testing.assert_allclose(found.prediction, dense.blup(cohort, FAMILY)[late[cohort.new]])
 
 
+def test_another_cohort_may_reuse_household_labels(cohort, tmp_path):
+    result = train(cohort, tmp_path / "fit", bfile=None)
+    lodgers = pd.DataFrame({"FID": ["f1", "g1"], "IID": "x", "household": "f1_2", "age": 50})
+    path = written(tmp_path, lodgers.assign(father_id=0, mother_id=0))
+    found = predict(cohort, result, bfile=None, pedigree=path, covar=path)
+    assert found.known_family.tolist() == [1, 0]
+
+
 def test_a_fam_is_a_pedigree_whose_families_are_households(cohort, tmp_path):
     table = cohort.table.astype({"IID": str, "father_id": str, "mother_id": str})
     links = {"father": table.father_id, "mother": table.mother_id, "sex": table.sex}

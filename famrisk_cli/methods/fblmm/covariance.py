@@ -10,11 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.genotypes.panels import Panels, aligned_zeros
 from famrisk_cli.kernels.elimination import remove_covariates, remove_family_effects
 from famrisk_cli.kernels.jit import Lanes
 from famrisk_cli.methods.fblmm.relatives import Relatives
+from famrisk_cli.resources import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,35 +47,44 @@ class FamilyCovariance:
         nodes = pattern.log_determinant(self._factor) - pattern.log_determinant(prior)
         return nodes - float(np.log(self.weights).sum())
 
-    def _solve(self, values: Floats, effects: Floats, out: Floats) -> None:
-        pattern, nodes = self.relatives.pattern, self.relatives.nodes
-        system = pattern.starts, pattern.rows, self._factor, nodes, self._loadings, self.weights
-        remove_family_effects(*system, values, effects, out, Lanes(values.shape[1]))
+    def _node_effects(self, factor: Floats, loadings: Floats, weighted: Floats) -> Floats:
+        """People x terms x lanes of M^-1 Z' weighted, where `factor` is M's."""
+        relatives, pattern, lanes = self.relatives, self.relatives.pattern, weighted.shape[1]
+        effects, everyone = np.empty((len(pattern), lanes)), np.arange(len(relatives))
+        remove_family_effects(
+            *(pattern.starts, pattern.rows, factor, relatives.nodes, loadings),
+            *(np.ones(len(everyone)), everyone, 0),
+            *(weighted, effects, np.empty_like(weighted), Lanes(lanes)),
+        )
+        return effects[relatives.nodes]
 
     def solve(self, values: Panels, out: Panels | None = None) -> Panels:
         """V^-1 values, in `out` if it is given."""
-        out = out or Panels.zeros(values.people, values.columns, values.data.dtype)
-        effects = aligned_zeros((len(self.relatives.pattern), values.lanes), values.data.dtype)
-        for panel, solved in zip(values.data, out.data, strict=True):
-            self._solve(panel, effects, solved)
-        return out
+        pattern, nodes, dtype = self.relatives.pattern, self.relatives.nodes, values.data.dtype
+        system = pattern.starts, pattern.rows, self._factor, nodes, self._loadings, self.weights
+        solved, lanes = out or Panels.zeros(values.people, values.columns, dtype), values.lanes
+
+        def solve_piece(piece: tuple[range, Integers]) -> None:
+            span, people = piece
+            effects = aligned_zeros((len(span), lanes), dtype)
+            for panel, own in zip(values.data, solved.data, strict=True):
+                remove_family_effects(
+                    *system, people, span.start, panel, effects, own, Lanes(lanes)
+                )
+
+        parallel_map(solve_piece, self.relatives.pieces)
+        return solved
 
     def similarity_times(self, term: int, values: Panels) -> Floats:
         """A values for kinship, and H values for households."""
-        relatives, pattern = self.relatives, self.relatives.pattern
-        loadings, ones = np.eye(len(self.ratios))[term], np.ones(len(relatives))
-        (panel,) = values.data
-        effects, out = np.empty((len(pattern), values.lanes)), np.empty_like(panel)
-        system = pattern.starts, pattern.rows, relatives.prior_factor, relatives.nodes
-        remove_family_effects(*system, loadings, ones, panel, effects, out, Lanes(values.lanes))
-        return effects[relatives.nodes[:, term], : values.columns]
+        (panel,), loadings = values.data, np.eye(len(self.ratios))[term]
+        effects = self._node_effects(self.relatives.prior_factor, loadings, panel)
+        return effects[:, term, : values.columns]
 
     def effects(self, residuals: Floats) -> Floats:
         """People x terms: the posterior mean of each family effect."""
-        values = np.ascontiguousarray(residuals[:, None])
-        effects = np.empty((len(self.relatives.pattern), 1))
-        self._solve(values, effects, np.empty_like(values))
-        return effects[self.relatives.nodes, 0] * self._loadings
+        weighted = (self.weights * residuals)[:, None]
+        return self._node_effects(self._factor, self._loadings, weighted)[:, :, 0] * self._loadings
 
     def effect_variances(self) -> Floats:
         """The posterior variance of the sum of each person's family effects."""

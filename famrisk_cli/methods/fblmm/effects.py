@@ -4,6 +4,7 @@ The family effects and covariates are integrated out exactly, so each effect is 
 x'P x. Several starts run side by side, each visiting a block's units in its own order.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, JOINT, SINGLE, Desig
 from famrisk_cli.methods.fblmm.priors import Prior
 from famrisk_cli.resources import parallel_map, spans
 
-GRAM_COLUMNS = 64
+PANEL_COLUMNS = 16
 PROBES = 8
 # A pass over a block's Gram matrix costs the same for any cohort, so large ones take several.
 PEOPLE_PER_PASS, MOST_PASSES = 6000, 8
@@ -36,13 +37,26 @@ def scores_of(calls: Block, coding: Floats, values: Panels) -> Floats:
     return np.matmul(coding[:, None, :], calls.code_sums(values))[:, 0]
 
 
+def whitened_columns(
+    calls: Block, coding: Floats, projection: Projection
+) -> Iterator[tuple[slice, Panels]]:
+    """P x for a few variants at a time, in single precision. Each is valid until the next."""
+    people = projection.covariates.people
+    plain, whitened = (Panels.zeros(people, PANEL_COLUMNS, np.float32) for _ in range(2))
+    for span in spans(len(coding), PANEL_COLUMNS):
+        plain.data.fill(0)
+        own = np.eye(span.stop - span.start, PANEL_COLUMNS)
+        calls.take(span).add_products(coding[span, :, None] * own[:, None, :], plain)
+        yield span, projection.apply(plain, whitened)
+
+
 def _gram(slab: Slab, projection: Projection) -> Floats:
     """Single precision is enough: the sweeps' fixed point is set by X'P r."""
-    coding, gram = slab.coding.astype(np.float32), np.zeros((len(slab), len(slab)), np.float32)
-    for span in spans(len(slab), GRAM_COLUMNS):
-        whitened = projection.apply(Panels.of(slab.calls.take(span).dense(coding[span]).T))
+    gram = np.zeros((len(slab), len(slab)), np.float32)
+    for span, whitened in whitened_columns(slab.calls, slab.coding, projection):
         rest = slice(span.start, None)
-        gram[rest, span] = scores_of(slab.calls.take(rest), coding[rest], whitened)
+        scores = scores_of(slab.calls.take(rest), slab.coding[rest], whitened)
+        gram[rest, span] = scores[:, : span.stop - span.start]
     return np.tril(gram) + np.tril(gram, -1).T
 
 

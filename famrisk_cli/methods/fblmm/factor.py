@@ -60,6 +60,13 @@ class Pattern:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def cuts(self, size: int) -> Integers:
+        """From 0 to the end, about `size` apart: places that no entry spans."""
+        reach = np.maximum.accumulate(self.rows[self.starts[1:] - 1])
+        ends = 1 + np.flatnonzero(reach == np.arange(len(self)))
+        inner = ends[np.searchsorted(ends, np.arange(size, len(self), size))]
+        return np.unique([0, *inner, len(self)])
+
     def entries(self, one: Integers, other: Integers) -> Integers:
         """Where these pairs of nodes are stored."""
         keys = np.repeat(np.arange(len(self)), np.diff(self.starts)) * len(self) + self.rows

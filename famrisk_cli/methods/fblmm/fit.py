@@ -30,6 +30,7 @@ from famrisk_cli.methods.fblmm.effects import (
     geometries_of,
     scores_of,
     visiting_orders,
+    whitened_columns,
 )
 from famrisk_cli.methods.fblmm.model import RESIDUAL, with_intercept
 from famrisk_cli.methods.fblmm.priors import FIRST_SHARE, Prior
@@ -44,7 +45,7 @@ FIRST_RATIO = 0.3
 PAPER_INCLUSION = 0.1
 # The prior precision of a standardised covariate's probit coefficient, which tames separation.
 PROBIT_RIDGE = 0.01
-SCREEN_COLUMNS = 64
+SCREEN_COLUMNS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +94,14 @@ def _p_values(calls: Block, moments: Moments, projection: Projection, null: Prog
     """The mixed-model score test of each variant, under the family terms alone."""
     coding = moments.standardised()
 
-    def information(span: slice) -> Floats:
-        columns = Panels.of(calls.take(span).dense(coding[span].astype(np.float32)).T)
-        products = projection.apply(columns).data * columns.data
-        return products.sum(axis=1, dtype=np.float64).ravel()[: columns.columns]
+    def information(part: slice) -> Floats:
+        own, codes = calls.take(part), coding[part]
+        return np.concatenate(
+            [
+                scores_of(own.take(span), codes[span], whitened).diagonal()
+                for span, whitened in whitened_columns(own, codes, projection)
+            ]
+        )
 
     known = np.concatenate(parallel_map(information, spans(len(coding), SCREEN_COLUMNS)))
     scores = scores_of(calls, coding, projection.apply(Panels.of(null.responses[:, None])))

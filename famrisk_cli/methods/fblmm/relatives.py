@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from famrisk_cli.methods.fblmm.factor import Pattern, sparing_order
 from famrisk_cli.stats.kinship import Relationship
 
 KINSHIP, HOUSEHOLD = FAMILY_TERMS = ("kinship", "household")
+PIECE_NODES = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,17 @@ class Relatives:
 
     def take(self, people: Integers | Flags) -> "Relatives":
         return replace(self, nodes=self.nodes[people], pairs=self.pairs[people])
+
+    @cached_property
+    def pieces(self) -> list[tuple[range, Integers]]:
+        """Runs of whole families' nodes that fit in the cache, and their people."""
+        if not self.terms:
+            return [(range(0), np.arange(len(self)))]
+        cuts = self.pattern.cuts(PIECE_NODES)
+        piece = np.searchsorted(cuts, self.nodes[:, 0], "right") - 1
+        sizes = np.bincount(piece, minlength=len(cuts) - 1)
+        people = np.split(np.argsort(piece, kind="stable"), np.cumsum(sizes)[:-1])
+        return list(zip(starmap(range, pairwise(cuts)), people, strict=True))
 
     @cached_property
     def prior_factor(self) -> Floats:

@@ -1,5 +1,7 @@
 """One outcome's training data, to be fitted whole or split 80/20 as in the paper."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +17,7 @@ from famrisk_cli.methods.fblmm.fit import GeneticTerms, fit_fblmm
 from famrisk_cli.methods.fblmm.model import Records
 from famrisk_cli.methods.fblmm.relatives import Relatives
 from famrisk_cli.methods.fblmm.summary import Trained, summarise
-from famrisk_cli.resources import require_memory
+from famrisk_cli.resources import budget, format_size, require_memory, spending
 from famrisk_cli.stats.metrics import auc
 from famrisk_cli.stats.resampling import validation_set
 
@@ -25,7 +27,23 @@ BY_PERSON, BY_FAMILY = SPLITS = ("person", "family")
 GROUPS = ("known_families", "new_families")
 METRICS = ("people", "pearson_r", "rmse", "auc", "coverage")
 FEWEST_TO_JUDGE = 3
-BYTES_PER_PERSON = 3000
+# With fewer people, a block's work takes less time than handing it to another thread.
+FEWEST_FOR_THREADS = 10_000
+BYTES_PER_PERSON, BYTES_PER_CELL, BYTES_PER_COLUMN = 2000, 64, 2000
+BYTES_PER_PAIR, BYTES_PER_PAIR_AT_WORK = 12, 40
+
+
+def require_room(
+    matrix: GenotypeMatrix, covariates: int, regions: Sequence[Integers] = (), beside: int = 0
+) -> None:
+    """A fit holds the genotypes, and a few numbers for each pair of variants in a region."""
+    (people, variants), threads = matrix.shape, budget().threads
+    sizes = np.sort([0, *map(len, regions)])
+    needed = beside + matrix.nbytes + 2 * min(matrix.chunk_bytes, matrix.nbytes)
+    needed += (BYTES_PER_PERSON + BYTES_PER_CELL * (covariates + 2 * threads)) * people
+    needed += BYTES_PER_COLUMN * max(variants, sizes.sum()) + BYTES_PER_PAIR * (sizes**2).sum()
+    needed += BYTES_PER_PAIR_AT_WORK * (sizes[-threads:] ** 2).sum()
+    require_memory(needed, f"FBLMM on {people:,} people and {variants:,} variants")
 
 
 def _metrics(outcome: Floats, estimate: Floats, covered: Floats | None) -> list[float]:
@@ -60,12 +78,13 @@ class Study:
         calls = None
         if self.matrix is not None:
             matrix = self.matrix.select_people(people)
-            working = 3 * min(matrix.chunk_bytes, matrix.nbytes) + BYTES_PER_PERSON * len(people)
-            require_memory(matrix.nbytes + working, "FBLMM, which holds the genotypes,")
+            require_room(matrix, covariates.shape[1], self.terms.regions)
             calls = matrix.block()
         inputs = self.outcome.take(people), covariates, self.relatives.take(people), calls
-        fit = fit_fblmm(*inputs, self.terms, self.settings, checkpoint, name)
-        return summarise(fit, covariates, self.settings.seed)
+        alone = spending(1, format_size(budget().memory))
+        with alone if len(people) < FEWEST_FOR_THREADS else nullcontext():
+            fit = fit_fblmm(*inputs, self.terms, self.settings, checkpoint, name)
+            return summarise(fit, covariates, self.settings.seed)
 
     def validate(self, split: str, repeat: int, checkpoint: Checkpoint, name: str) -> Floats:
         """GROUPS x METRICS on one random fifth. Everything is learnt from the other people."""
