@@ -107,9 +107,11 @@ def _next_batch(pieces: Iterator[bytes], threads: int) -> list[bytes]:
     return list(islice(pieces, max(1, count)))
 
 
-def _estimated_lines(piece: bytes) -> int:
+def _bytes_to_parse(piece: bytes, layout: Layout) -> int:
+    """Arrow keeps an offset for each cell that it meets, and one for each that it stores."""
     tail = piece[-(1 << 16) :]
-    return len(piece) * tail.count(b"\n") // max(1, len(tail))
+    cells = len(layout.names) * len(piece) * tail.count(b"\n") // max(1, len(tail))
+    return 2 * len(piece) + 12 * min(cells, len(piece))
 
 
 def _extend(columns: Mapping[int, _Text | _Numbers], tables: list[Any], expected_rows: int) -> None:
@@ -133,13 +135,10 @@ def parse_pieces(
     }
     size = path.stat().st_size if path.is_file() else 0
     lines, line, below = Lines(), layout.first_line, replace(layout, start=0)
-    read = partial(_next_batch, pieces, budget().threads)
-    batch, parsed_bytes, has_decimal_commas = read(), 0, False
+    read, reading = partial(_next_batch, pieces, budget().threads), f"Reading {path}"
+    batch, parsed_bytes, stored, has_decimal_commas = read(), 0, 0, False
     while batch:
-        # Arrow keeps an offset for each cell that it meets, and one for each that it stores.
-        text_bytes = sum(map(len, batch))
-        count = min(text_bytes, len(layout.names) * sum(map(_estimated_lines, batch)))
-        require_memory(2 * text_bytes + 12 * count, f"Reading {path}")
+        require_memory(working := sum(_bytes_to_parse(each, layout) for each in batch), reading)
         places = [layout, *[below] * (len(batch) - 1)]
         tasks = [
             partial(parse_at_once, piece, place, types, quoted)
@@ -160,6 +159,11 @@ def parse_pieces(
             raise InputError(f"{path} has more than the limit of {most_rows:,} rows. Split it.")
         expected_rows = max(lines.rows, min(most_rows, lines.rows * size // max(1, parsed_bytes)))
         _extend(columns, tables, expected_rows)
+        # Refuse a long file now, with the amount for all of it.
+        stored += sum(table.nbytes for table in tables)
+        if results[0] and expected_rows > lines.rows:
+            to_come = stored * (expected_rows - lines.rows) / lines.rows
+            require_memory(to_come + working / len(batch), reading)
         batch, layout = results[0], below
     if not lines.rows:
         raise InputError(f"{path} has no rows. Check that it was written completely.")

@@ -125,10 +125,28 @@ def _group_cautions(evaluation: Evaluation, place: str) -> Iterator[str]:
             )
 
 
+def _scale_cautions(everyone: Evaluation) -> Iterator[str]:
+    """Risks for a population judged in a case-control sample, or the other way round."""
+    far = {}
+    for name, findings in everyone.findings.items():
+        found = findings.estimates.get("observed_to_expected")
+        if found and found.p < SIGNIFICANT and not 0.5 < found.value < 2:
+            far[name] = found.value
+    if far:
+        advice = (
+            "Risks must be on the population's scale, as fit-fh --prevalence puts them."
+            if everyone.cohort.is_ascertained
+            else "If cases were oversampled, give --prevalence."
+        )
+        ratio, names = next(iter(far.values())), some(list(far))
+        yield f"The prevalence is about {ratio:.2g} times the mean risk of {names}. {advice}"
+
+
 def cautions(evaluations: Sequence[Evaluation], gains: Mapping[str, str]) -> Iterator[str]:
     """What a reader of the figures must know."""
     for each in evaluations:
         yield from _group_cautions(each, f" in group {each.cohort.name}" * (len(evaluations) > 1))
+    yield from _scale_cautions(evaluations[0])
     is_risk = {each.name: each.is_risk for each in evaluations[0].cohort.predictors}
     if mixed := [name for name, baseline in gains.items() if is_risk[name] != is_risk[baseline]]:
         yield (

@@ -77,8 +77,7 @@ class Page:
             lines = "\n".join(_row("td", row[grouped:]) for row in members)
             bodies.append(f"<tbody>{title}\n{lines}</tbody>")
         table = f"<table><thead>{_row('th', header[grouped:])}</thead>{''.join(bodies)}</table>"
-        legend = f"<figcaption>{escape(caption)}</figcaption>" if caption else ""
-        self._parts.append(f'<figure>{legend}<div class="scroll">{table}</div></figure>')
+        self._figure(f'<div class="scroll">{table}</div>', caption)
 
     @contextmanager
     def plot(
@@ -99,7 +98,7 @@ class Page:
 
     def _figure(self, content: str, caption: str) -> None:
         legend = f"<figcaption>{escape(caption)}</figcaption>" if caption else ""
-        self._parts.append(f"<figure>{content}{legend}</figure>")
+        self._parts.append(f"<figure>{legend}{content}</figure>")
 
     def write(self) -> None:
         footer = f"<footer>Made by famrisk {__version__}.</footer></body></html>\n"

@@ -177,6 +177,12 @@ def test_degenerate_predictors_and_groups(evaluate, people):
         evaluate(["score"], pheno_col="height", prevalence=0.1)
 
 
+def test_risks_on_another_scale_than_the_sample_are_named(evaluate, people):
+    assert "mean risk" not in evaluate(["risk"]).log
+    assert "give --prevalence" in evaluate(people[["IID"]].assign(risk=people.risk / 4)).log
+    assert "population's scale" in evaluate(["risk"], prevalence=0.02).log
+
+
 def test_names_that_a_spreadsheet_would_run_stay_text(evaluate, people):
     named = people[["IID", "score"]].rename(columns={"score": "=SUM(A1)"})
     result = evaluate(named, people.replace({"north": "@north", "south": "-1"}), by="site")
