@@ -1,4 +1,4 @@
-"""What whole pedigrees and ages add: in simulations, and in the Minnesota breast cancer families."""
+"""What whole pedigrees and ages add: in simulations, and in Minnesota's breast cancer families."""
 
 import os
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def metrics(predictions: Path, pheno: Path, outcome: str, out: Path) -> pd.DataF
     return found.table("metrics").set_index(["predictor", "metric"]).sort_index()
 
 
-def aged_families(out: Path, people: int, genotyped: Any, seed: int) -> dict[str, Any]:
+def aged_families(out: Path, people: int, genotyped: Any) -> dict[str, Any]:
     """Three generations with a lifetime risk of 20%; a score explains a tenth of liability."""
     files = famrisk.simulate(
         design="three-generation",
@@ -36,7 +36,6 @@ def aged_families(out: Path, people: int, genotyped: Any, seed: int) -> dict[str
         score_r2=0.4,
         ages=True,
         prevalence=0.2,
-        seed=seed,
         out=out,
         **QUIETLY,
     ).files
@@ -45,7 +44,7 @@ def aged_families(out: Path, people: int, genotyped: Any, seed: int) -> dict[str
 
 
 def gain_over_three_answers(work: Path, people: int, genotyped: str) -> Iterator[Row]:
-    files = aged_families(work / f"aged-{genotyped}", people, genotyped, seed=1)
+    files = aged_families(work / f"aged-{genotyped}", people, genotyped)
     inputs = {name: files[name] for name in ("pheno", "fh", "pedigree", "scores", "covar")}
     out = work / f"aged-{genotyped}-fit"
     fit = famrisk.fit_fh(**inputs, covar_cols="age,sex", folds=5, out=out, **QUIETLY)
@@ -61,33 +60,28 @@ def gain_over_three_answers(work: Path, people: int, genotyped: str) -> Iterator
     yield Row(f"{what}: calibration slope", f"{slope:.3f}", "0.9 to 1.1", abs(slope - 1) <= 0.1)
 
 
-def follow_up(work: Path, people: int) -> Iterator[Row]:
-    """The model of `gain_over_three_answers`, applied to new people who are well."""
-    files = aged_families(work / "aged-new", people, "probands", seed=2)
-    truth = pd.read_csv(files["truth"], sep="\t").merge(pd.read_csv(files["pheno"], sep="\t"))
+def follow_up(work: Path) -> Iterator[Row]:
+    """The model of `gain_over_three_answers`, which saw nothing of what came after the survey."""
+    prefix = work / "aged-probands"
+    truth, pheno = (pd.read_csv(f"{prefix}.{name}.tsv", sep="\t") for name in ("truth", "pheno"))
     names = ("fh", "pedigree", "scores", "covar", "incidence", "mortality")
+    inputs: dict[str, Any] = {name: f"{prefix}.{name}.tsv" for name in names}
     for method in ("prs_fh_log", "prs_fh_liab", "prs_fh_pedigree"):
         risks = famrisk.predict(
-            model=work / "aged-probands-fit.model.json",
-            method=method,
-            **{name: files[name] for name in names},
-            allow_overlap=True,
-            out=work / "aged-risks",
-            **QUIETLY,
+            model=f"{prefix}-fit.model.json", method=method, **inputs, out=work / "aged", **QUIETLY
         ).table("predictions")
-        well = truth.merge(risks).query("status == 0")
-        ratio = well.absolute_risk.mean() / well.population_risk.mean()
-        what = f"{method}, 10-year risk of {len(well):,} people"
-        yield Row(
-            f"{what}: mean over the population's",
-            f"{ratio:.3f}",
-            "0.98 to 1.02",
-            abs(ratio - 1) <= 0.02,
-        )
-        well["struck"] = well.true_onset_age <= np.minimum(well.age + 10, well.death_age)
-        fifths = well.groupby(pd.qcut(well.absolute_risk, 5))[["absolute_risk", "struck"]].mean()
-        pairs = (f"{100 * risk:.1f}/{100 * seen:.1f}" for risk, seen in fifths.to_numpy())
-        yield Row(f"{what}: predicted/observed % by fifth", ", ".join(pairs))
+        well = truth.merge(pheno).merge(risks).query("status == 0")
+        for column, average, end in (
+            ("absolute_risk", "population_risk", well.age + 10),
+            ("lifetime_risk", "population_lifetime_risk", np.inf),
+        ):
+            ratio = well[column].mean() / well[average].mean()
+            what, close = f"{method}, {column} of {len(well):,} people", abs(ratio - 1) <= 0.02
+            yield Row(f"{what}: mean over the population's", f"{ratio:.3f}", "0.98 to 1.02", close)
+            well["struck"] = well.true_onset_age <= np.minimum(end, well.death_age)
+            fifths = well.groupby(pd.qcut(well[column], 5))[[column, "struck"]].mean()
+            pairs = (f"{100 * risk:.1f}/{100 * seen:.1f}" for risk, seen in fifths.to_numpy())
+            yield Row(f"{what}: predicted/observed % by fifth", ", ".join(pairs))
 
 
 def training_on_history(work: Path, people: int, seeds: int) -> Iterator[Row]:
@@ -100,7 +94,8 @@ def training_on_history(work: Path, people: int, seeds: int) -> Iterator[Row]:
         truth = pd.read_csv(f"{out}.truth.tsv", sep="\t")
         for source, values in found.items():
             history = {} if source == "status" else {source: f"{out}.training.{source}.tsv"}
-            inputs = {"bfile": f"{out}.training", "pheno": f"{out}.training.pheno.tsv", **history}
+            inputs: dict[str, Any] = {"bfile": f"{out}.training", **history}
+            inputs["pheno"] = f"{out}.training.pheno.tsv"
             weights = famrisk.train(**inputs, plots=False, out=fit, **QUIETLY).files["weights.tsv"]
             scores = famrisk.score(bfile=out, weights=weights, out=fit, **QUIETLY).table("scores")
             values.append(
@@ -115,36 +110,33 @@ def training_on_history(work: Path, people: int, seeds: int) -> Iterator[Row]:
 
 
 def minnesota(work: Path) -> Iterator[Row]:
-    """Birth years are left out, since whether one is recorded depends on the person's status."""
-    table = pd.read_csv(PUBLIC_DATA / "family" / "minnbreast.tsv.gz", sep="\t").drop(columns="yob")
-    pedigree, women = work / "minnesota.tsv", work / "minnesota-women.tsv"
-    table.to_csv(pedigree, sep="\t", index=False, na_rep="NA")
-    table.query("sex == 'F'").dropna(subset="endage")[["famid", "id"]].to_csv(
-        women, sep="\t", index=False
-    )
-    fit = famrisk.fit_fh(
-        pheno=pedigree,
-        pheno_col="cancer",
-        pedigree=pedigree,
-        covar=pedigree,
-        covar_cols="endage",
-        only_sex="female",
-        keep=women,
-        out=work / "minnesota",
-        **QUIETLY,
-    )
-    found = metrics(fit.files["cv.tsv"], pedigree, "cancer", work / "minnesota-metrics")
-    for method in ("covariates", "fh_log", "fh_liab", "fh_pedigree"):
-        auc, slope = (found.loc[method, name] for name in ("auc", "calibration_slope"))
-        measured = (
-            f"AUC {auc.estimate:.3f} ({auc.se:.3f}), slope {slope.estimate:.2f} ({slope.se:.2f})"
+    """Women with an age. Probands are left out, and folds follow families, by default."""
+    table = pd.read_csv(PUBLIC_DATA / "family" / "minnbreast.tsv.gz", sep="\t")
+    table = table.assign(age2=table.endage**2, age3=table.endage**3)
+    file, women = work / "minnesota.tsv", work / "minnesota-women.tsv"
+    table.dropna(subset="endage")[["famid", "id"]].to_csv(women, sep="\t", index=False)
+    inputs: dict[str, Any] = {"pedigree": file, "covar": file, "keep": women, "pheno_col": "cancer"}
+    methods = ("covariates", "fh_log", "fh_liab", "fh_pedigree")
+    for design, columns, dropped in (
+        ("linear age", "endage", []),
+        ("cubic age", "endage,age2,age3", []),
+        ("cubic age, no birth years", "endage,age2,age3", ["yob"]),
+    ):
+        table.drop(columns=dropped).to_csv(file, sep="\t", index=False, na_rep="NA")
+        fit = famrisk.fit_fh(
+            **inputs, covar_cols=columns, only_sex="female", out=work / "minnesota", **QUIETLY
         )
-        yield Row(f"Minnesota, {len(fit.table('cv')):,} women, {method}", measured)
+        found = metrics(fit.files["cv.tsv"], file, "cancer", work / "minnesota-metrics")
+        for method in methods[-1:] if dropped else methods:
+            figures: list[Any] = [found.loc[method, name] for name in ("auc", "calibration_slope")]
+            auc, slope = (f"{each.estimate:.3f} ({each.se:.3f})" for each in figures)
+            what = f"Minnesota, {len(fit.table('cv')):,} women, {design}, {method}"
+            yield Row(what, f"AUC {auc}, calibration slope {slope}")
 
 
 def run(work: Path, scale: float = 1) -> Iterator[Row]:
-    yield from gain_over_three_answers(work, int(30_000 * scale), "probands")
+    yield from gain_over_three_answers(work, int(50_000 * scale), "probands")
     yield from gain_over_three_answers(work, int(30_000 * scale), "all")
-    yield from follow_up(work, int(50_000 * scale))
-    yield from training_on_history(work, int(20_000 * scale), seeds=3)
+    yield from follow_up(work)
+    yield from training_on_history(work, int(10_000 * scale), seeds=3)
     yield from minnesota(work)

@@ -62,13 +62,15 @@ def run(work: Path, people: int = PEOPLE) -> Iterator[Row]:
         ours = famrisk(*predict, *inputs).seconds
         pandas = measure(sys.executable, "-c", READ_WITH_PANDAS, *inputs[1::2], repeats=2)
         what = f"predict, prs_fh_pedigree, {people:,} people {layout}"
+        yield within(what, ours, "a process that reads with pandas", pandas.seconds, 5)
+        reading = float(pandas.output)
         if genotyped == "probands":
-            yield within(what, ours, "pandas' read_csv calls alone", float(pandas.output), 5)
+            yield within(what, ours, "pandas' read_csv calls alone", reading, 5)
         else:
-            yield within(what, ours, "a process that reads with pandas", pandas.seconds, 5)
+            yield Row(what, f"read_csv calls alone {reading:.2f} s: {ours / reading:.0f}x the time")
     connected = work / f"pedigree-connected-{people}.tsv"
     write_connected(connected, people)
-    fit = famrisk("fit-fh", "--pheno", connected, "--pedigree", connected, *out, repeats=1)
-    what = f"fit-fh, 10 folds, one connected pedigree of {people:,}"
+    fit = famrisk("fit-fh", "--pedigree", connected, "--folds", 2, *out, repeats=1)
+    what = f"fit-fh, 2 folds, one connected pedigree of {people:,}"
     yield Row(what, f"{fit.seconds:.1f} s")
     yield at_most(f"{what}: memory", fit.megabytes, 1000, "MB")

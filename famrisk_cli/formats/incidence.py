@@ -156,5 +156,9 @@ def read_rates(file: File, what: str) -> Incidence:
     rates[UNKNOWN_SEX] = np.maximum(-np.diff(spared, prepend=0), 0)
     if UNKNOWN_SEX in given:
         rates[[MALE, FEMALE]] = rates[UNKNOWN_SEX]
-    note(f"Read {what} to age {last_age:g} from {table.path}; its last rate holds after that.")
+    chance = -np.expm1(spared[0, max(int(last_age), 1) - 1])
+    note(
+        f"Read {what} from {table.path}: it adds up to {chance:.1%} by age {last_age:g}, and its "
+        "last rate holds after that."
+    )
     return Incidence(rates, first_years, last_age)

@@ -218,9 +218,8 @@ def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
     """
     table = people.table
     require_memory(BYTES_PER_PERSON * len(table), f"A pedigree of {len(table):,} people")
-    steps = (partial(_link_parents, people), partial(_particulars, people, age_column))
-    found: list[Any] = parallel_map(lambda step: step(), steps)
-    (parents, unlisted), particulars = found
+    steps: list[Any] = [partial(_link_parents, people), partial(_particulars, people, age_column)]
+    (parents, unlisted), particulars = parallel_map(lambda step: step(), steps)
     pedigree = Pedigree(people.samples, len(table), parents[0], parents[1], **particulars)
     pedigree = pedigree.with_unrelated(unlisted)
     pedigree = replace(pedigree, sex=_sexes(pedigree.samples, pedigree.sex, parents))

@@ -39,7 +39,7 @@ class Pedigrees:
         kin = load_kin(run, options, samples, outcome, SEX_CODES.get(options.only_sex or ""))
         at_once, people = min(budget().threads, options.folds), len(kin.pedigree)
         require_memory(BYTES_PER_PERSON * at_once * people, f"Fitting a pedigree of {people:,}")
-        scores = np.empty((len(kin.pedigree), 0))
+        scores: Floats = np.empty((len(kin.pedigree), 0))
         if options.scores is not None:
             scored = run.people(options.scores)
             scores = aligned(

@@ -4,6 +4,7 @@ import pytest
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.pedigree import read_pedigree
 from famrisk_cli.stats.kinship import Relationship
+from tests.reference.pedigrees import pedigree_from, three_generations
 
 
 def read(folder, *rows, header="FID IID father_id mother_id sex", name="p.txt"):
@@ -26,6 +27,19 @@ def test_a_fam_whose_parents_have_no_rows_and_whose_ids_repeat_in_each_family(tm
 def test_an_fid_that_copies_the_iid_does_not_part_relatives(tmp_path):
     pedigree = read(tmp_path, "a a dad mum 1", "b b dad mum 2", "mum mum 0 0 2")
     assert related(pedigree)[0].tolist() == [1, 0.5, 0.5]
+
+
+@pytest.mark.parametrize("repeated_iids", [True, False])
+def test_parents_are_found_however_far_from_their_children(tmp_path, repeated_iids):
+    table = three_generations(100, seed=1, ages=False)
+    if not repeated_iids:
+        for name in ("IID", "father_id", "mother_id"):
+            table[name] = (table.FID + "_" + table[name].astype(str)).where(table[name] > 0)
+    table = table.sample(frac=1, random_state=1)
+    pedigree = pedigree_from(tmp_path, table)
+    rows = {ids: row for row, ids in enumerate(zip(table.FID, table.IID, strict=True))}
+    for found, named in ((pedigree.father, table.father_id), (pedigree.mother, table.mother_id)):
+        assert found.tolist() == [rows.get(ids, -1) for ids in zip(table.FID, named, strict=True)]
 
 
 def test_twin_labels_hold_within_a_family_and_twins_share_their_parents(tmp_path):

@@ -129,6 +129,15 @@ def test_parents_and_siblings_without_ages_give_the_risks_of_equation_3(tmp_path
     assert abs(risks[0] - risks[1]).max() < 1e-12
 
 
+def test_siblings_with_no_household_share_a_home(tmp_path, cohort):
+    kin = kin_of(tmp_path, cohort[0][:19].assign(household=[1] + [np.nan] * 18))
+    found = [
+        Relatives(kin, flat(0.1), None, by_household).moments(kin.rows, SHARES, 50)
+        for by_household in (True, False)
+    ]
+    assert np.array_equal(*found)
+
+
 def test_the_fit_recovers_the_simulated_shares_and_is_calibrated(cohort, models):
     table, kin = cohort
     model = models["prs_fh_pedigree"]
@@ -159,6 +168,23 @@ def test_a_risk_ignores_own_status_row_order_and_other_families(tmp_path, cohort
     assert risk(table[table.FID == "f3"].sample(frac=1, random_state=1)) == expected
     mother = (table.FID == "f3") & (table.IID == 4)
     assert risk(table.assign(status=table.status.mask(mother, 1 - table.status))) != expected
+
+
+def test_thresholds_are_the_normal_quantiles(cohort):
+    for chance in (1e-5, 0.003, 0.3, 0.5, 0.97):
+        found = flat(chance).own(cohort[1].pedigree, np.arange(1))
+        assert found == pytest.approx(norm.isf(chance), abs=1e-12)
+
+
+def test_which_of_many_siblings_are_used_does_not_depend_on_row_order(tmp_path, cohort):
+    table = cohort[0][:500].assign(FID="f", IID=np.arange(3, 503), father_id=1, mother_id=2)
+
+    def means(table):
+        pedigree = slow.pedigree_from(tmp_path, table)
+        kin = Kin.of(pedigree, np.append(table.status, [np.nan] * 2), np.arange(500))
+        return Relatives(kin, flat(0.1), None, False).moments(kin.rows, SHARES, 30)[0]
+
+    assert (means(table) == means(table[::-1])[::-1]).all()
 
 
 def test_held_out_relatives_do_not_enter_a_fit(cohort):

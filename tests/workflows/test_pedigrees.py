@@ -158,6 +158,17 @@ def test_a_model_from_families_recruited_through_cases_fits_the_population(tmp_p
         predict(tmp_path, found, families[:190], incidence=rates, method="prs_fh_log")
 
 
+def test_a_cohort_of_probands_alone_is_refused(tmp_path, families):
+    cases = families.query("status == 1").assign(proband=1)
+    with pytest.raises(InputError, match="Everyone with an outcome is a proband"):
+        fit(tmp_path, cases, coding="01")
+
+
+def test_unrelated_people_are_said_to_tell_nothing_of_heritability(tmp_path, families):
+    found = fit(tmp_path, families[:2000].assign(father_id=0, mother_id=0), method=METHOD)
+    assert "say little about heritability" in found.files["log"].read_text()
+
+
 def test_one_connected_pedigree_needs_no_matrix_of_everyone(tmp_path, famrisk):
     people, random = 20_000, np.random.default_rng(1)
     child = np.arange(people)

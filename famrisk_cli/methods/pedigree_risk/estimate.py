@@ -14,6 +14,7 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.errors import InputError
 from famrisk_cli.kernels.conditioning import ABOVE, EXACTLY
 from famrisk_cli.kernels.relatives import UNKNOWN
+from famrisk_cli.messages import warn
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.liability import Relatives, Shares
 from famrisk_cli.methods.pedigree_risk.settings import MOST_FAMILIAL, Settings
@@ -26,6 +27,7 @@ DIFFERENCE = 1e-5
 # Of the last step's gain in log-likelihood.
 CONVERGED = 0.05
 MOST_STEPS = 30
+WORST_ERROR = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +157,11 @@ class Training:
             return np.append(np.nan_to_num(given) + estimated, np.clip(point[2], -2, 2))
 
         point, errors = _maximise(log_likelihoods, np.array([0.3, 0, 0]), free, allowed, sample)
+        if errors[0] > WORST_ERROR:
+            warn(
+                f"These families say little about heritability ({point[0]:.2f}, standard error "
+                f"{errors[0]:.2f}). Add relatives of known status, or give --family-h2."
+            )
         return as_shares(point), errors[:2]
 
     def with_score(self, shares: Shares, score: Floats) -> tuple[Shares, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers, text_bytes
 from famrisk_cli.data.family_history import FamilyHistory
 from famrisk_cli.data.pedigree import Pedigree
+from famrisk_cli.errors import InputError
 from famrisk_cli.kernels.names import hash_names
 from famrisk_cli.messages import note, some
 from famrisk_cli.methods.pedigree_risk.history import first_degree_history
@@ -62,6 +63,12 @@ class Kin:
     def ascertained(self) -> Flags:
         """Who in the cohort must stay out of a fit, being there because they are a case."""
         flags = self.recruited_cases()[self.rows]
+        if flags.all():
+            raise InputError(
+                f"Everyone with an outcome is a proband in {self.pedigree.samples.source}, "
+                "recruited as a case, so nobody is left to fit. Add their relatives or controls to "
+                "--pheno."
+            )
         if flags.any():
             names = some(self.pedigree.samples.labels(self.rows[flags][:3]))
             note(

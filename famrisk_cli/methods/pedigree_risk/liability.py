@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.pedigree import Pedigree
 from famrisk_cli.kernels import relatives
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.thresholds import Thresholds
@@ -33,6 +34,14 @@ def _lists(owners: Integers, wanted: Flags, keys: Integers) -> tuple[Integers, I
     starts, listed = np.zeros(len(owners) + 1, np.int32), np.empty(owners.size, np.int32)
     relatives.list_by_owner(owners, wanted, keys, starts, listed)
     return starts, listed
+
+
+def _homes(household: Integers, pedigree: Pedigree) -> Integers:
+    """Who shares an environment: a household, or for those who have none, full siblings."""
+    if household.min() >= 0:
+        return household
+    sibship = np.where(pedigree.sibship >= 0, pedigree.sibship + len(pedigree), -1)
+    return np.where(household >= 0, household, sibship)
 
 
 class Relatives:
@@ -60,7 +69,7 @@ class Relatives:
             *children,
             household,
             *residents,
-            household if by_household else pedigree.sibship,
+            _homes(household, pedigree),
             informative,
             self.kind,
             self.bound,

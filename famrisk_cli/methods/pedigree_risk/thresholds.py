@@ -176,7 +176,8 @@ def estimate_thresholds(
     group = pedigree.sex[rows] * 2 + pedigree.is_parent[rows]
 
     def totals(values: Floats) -> Floats:
-        return np.bincount(group, values * weights[rows], 2 * SEX_CODES).reshape(SEX_CODES, 2)
+        sums = np.bincount(group, values * weights[rows], 2 * SEX_CODES)
+        return sums.reshape(SEX_CODES, 2).astype(np.float64)
 
     def drawn_to(prior: Floats | float, counted: Floats) -> Floats:
         cases = totals(counted * status[rows]) + PRIOR_CASES
