@@ -137,7 +137,8 @@ def require_memory(size: float, purpose: str) -> None:
     """Refuse now if `size` more bytes would pass the budget."""
     total = size + resident_memory() + SLACK_BYTES
     if total > budget().memory:
-        needed = format_size(1.05 * total)
+        # With a margin, so that the rerun is not refused at its next step.
+        needed = format_size(1.15 * total)
         raise InputError(
             f"{purpose} needs about {needed} of memory, and the limit is "
             f"{format_size(budget().memory)}. Run it with --memory {needed}, in a job that has as "

@@ -15,7 +15,7 @@ class MergeOptions(ReportOptions, RunOptions):
         Files,
         Option("The --out of each shard; 'part{1:20}' expands.", "PREFIX...", positional=True),
     ]
-    format: Annotated[  # type: ignore[assignment]
+    format: Annotated[
         Literal["tsv", "parquet"] | None,
         Option("Format of the output tables. Default: the one that the shards were given."),
-    ] = None
+    ] = None  # type: ignore[assignment]

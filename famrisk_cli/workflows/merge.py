@@ -52,8 +52,9 @@ def _with_the_same_inputs(job: Identity, options: MergeOptions) -> RunOptions:
         )
     for folder in ("", job.folder):
         found = _unsharded_options(job, options, folder)
-        if not (changed := job.changed_input(Identity.of(job.command, found))):
+        if (differing := job.changed_input(Identity.of(job.command, found))) is None:
             return found
+        changed = differing
     raise InputError(
         f"Since the shards ran, {os.path.join(job.folder, changed)} has changed or gone. merge "
         "reads their inputs again, so leave those in place, or run the shards again."

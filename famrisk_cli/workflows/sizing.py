@@ -19,6 +19,8 @@ from famrisk_cli.workflows.identity import files_by_option
 
 MOST_VARIANTS = 500_000_000
 SAMPLE_BYTES = 1 << 15
+# A compressed call may become a dosage of four bytes.
+MOST_EXPANSION = 32
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def _bgen_shape(path: Path) -> tuple[int, int]:
 
 def _shape(files: dict[str, list[Path]]) -> tuple[dict[Path, int], dict[Path, int]]:
     """The people and the variants of each file."""
-    people, variants = {}, {}
+    people, variants = dict[Path, int](), dict[Path, int]()
     for option, endings in (("bfile", (".fam", ".bim")), ("pfile", (".psam", ".pvar"))):
         for counts, ending in zip((people, variants), endings, strict=True):
             found = [path for path in files.get(option, []) if path.suffix == ending]
@@ -115,7 +117,9 @@ def require_room(command: str, options: RunOptions) -> None:
     per_variant = (READING if any(map(given.get, narrowing)) else cost).variant
     size = max(0, PROGRAM_BYTES - resident_memory()) + PLOTS_BYTES * bool(given.get("plots"))
     size += people * per_person + variants * per_variant
-    size += 2 * min(people * variants // 4, CHUNK_BYTES)
+    encoded = [path for option in ("pfile", "bgen", "vcf") for path in files.get(option, [])]
+    decoded = MOST_EXPANSION * sum(path.stat().st_size for path in encoded)
+    size += 2 * min(max(people * variants // 4, decoded), CHUNK_BYTES)
     for option, per_row in (("weights", BYTES_PER_WEIGHT), ("pedigree", BYTES_PER_RELATIVE)):
         size += per_row * max(map(estimated_rows, files.get(option, [])), default=0)
     counts = [_about(n, what) for n, what in ((people, "people"), (variants, "variants")) if n]

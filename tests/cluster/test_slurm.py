@@ -133,9 +133,9 @@ def assert_scored(inputs, out, tmp_path):
 def test_a_task_that_is_killed_once_is_submitted_again(cluster, cohort, tmp_path):
     out = tmp_path / cohort.folder.name / "$(touch made) 'x'"
     people, vcf = [f"{cohort.folder.name} {number}" for number in range(40)], tmp_path / "a b.vcf"
-    rows = [["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"] + people]
+    rows = [["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *people]]
     for site, calls in enumerate(np.random.default_rng(1).choice(["0/0", "0/1"], (9, 40)), 1):
-        rows.append(f"1 {site}000 rs{site} G A . . . GT".split() + list(calls))
+        rows.append([*f"1 {site}000 rs{site} G A . . . GT".split(), *calls])
     vcf.write_text("##fileformat=VCFv4.2\n" + "".join("\t".join(row) + "\n" for row in rows))
     weights = save(weights_table(np.arange(1.0, 10)), cohort.folder / "$weights.tsv")
     inputs = {"vcf": vcf, "weights": weights}
