@@ -87,7 +87,7 @@ def coverage(
     return {name: hits[name] / samples for name in METRICS}
 
 
-def run(work: Path, samples: int = 250) -> Iterator[Row]:
+def run(work: Path, samples: int = 400) -> Iterator[Row]:
     chance = 3 * np.sqrt(0.95 * 0.05 / samples)
     for design in DESIGNS:
         rates = coverage(design, samples)

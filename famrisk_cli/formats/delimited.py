@@ -23,6 +23,7 @@ MOST_COLUMNS = 100_000
 CHUNK = 4 << 20
 
 _LINE = re.compile(rb"([^\n]*)\n?")
+_UCSC_TITLES = re.compile(rb"(?:(?:#.*\n){0,50}(?:browser [a-z]|track \w+=).*\n){1,50}")
 NOT_A_ROW = re.compile(rb'[\s,;|"]*$|\s*"?#')
 
 
@@ -175,9 +176,14 @@ def find_header(path: Path, data: bytes, expected: Collection[str]) -> Layout | 
 
 def headerless(path: Path, data: bytes, separators: Sequence[str] = SEPARATORS) -> Layout:
     """The layout of a file with no header; its columns are named 1, 2, 3..."""
-    row = first_rows(path, data)
+    titles = _UCSC_TITLES.match(data)
+    start = titles.end() if titles else 0
+    row = first_rows(path, data, start)
     if not row:
         raise InputError(f"{path} has no rows. Check that it was written completely.")
     separator = max(separators, key=lambda separator: len(split(row[0], separator)))
+    # Between tabs a cell may hold blanks, except in PLINK's files, which name their separators.
+    if separators is SEPARATORS and row[0].strip().count("\t") > 1:
+        separator = "\t"
     names = [str(column + 1) for column in range(len(split(row[0], separator)))]
-    return Layout(separator, names, 0, 1, [])
+    return Layout(separator, names, start, 1 + data.count(b"\n", 0, start), [])

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -140,11 +140,11 @@ def parse_pieces(
     while batch:
         require_memory(working := sum(_bytes_to_parse(each, layout) for each in batch), reading)
         places = [layout, *[below] * (len(batch) - 1)]
-        tasks = [
+        tasks: list[Callable[[], Any]] = [
             partial(parse_at_once, piece, place, types, quoted)
             for piece, place in zip(batch, places, strict=True)
         ]
-        results: list[Any] = parallel_map(lambda task: task(), [read, *tasks])
+        results = parallel_map(lambda task: task(), [read, *tasks])
         tables = []
         for piece, place, quick in zip(batch, places, results[1:], strict=True):
             place = replace(place, first_line=line)

@@ -327,7 +327,7 @@ def read_table(
     layout = delimited.find_header(path, data, expected)
     if layout is None:
         layout = delimited.headerless(path, data)
-        row = delimited.split(delimited.first_rows(path, data)[0], layout.separator)
+        row = delimited.split(delimited.first_rows(path, data, layout.start)[0], layout.separator)
         names = name_headerless(row) if name_headerless else None
         if names is None:
             raise InputError(

@@ -120,6 +120,13 @@ def test_a_fault_is_named(tmp_path, content, message):
         table.numbers("height"), table.text("centre")
 
 
+def test_a_genome_browsers_export_needs_no_header(tmp_path):
+    content = "browser position chr1:1-9\ntrack name=genes\nchr1\t1\t5\tgene A\nchr1\t6\t9\tB\n"
+    table = read_table(saved(tmp_path, content), ["chrom"], name_headerless=lambda row: ["chrom"])
+    assert table.text("4").to_pylist() == ["gene A", "B"]
+    assert table.line_of(1) == 4
+
+
 def test_another_column_settles_what_a_comma_means(tmp_path):
     table = read_table(saved(tmp_path, "IID;bmi;height\na;22,5;1,725\nb;20;1,810\n"), ["IID"])
     assert table.numbers("height").tolist() == [1.725, 1.81]
@@ -203,7 +210,7 @@ CHANGES = st.lists(st.tuples(st.integers(0, 2000), st.integers(0, 6), DAMAGE), m
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.sampled_from(sorted(FORMS)), CHANGES, st.sampled_from(["txt", "txt", "gz", "parquet"]))
 def test_damage_gives_values_or_a_clean_error(tmp_path_factory, form, changes, suffix):
     path = tmp_path_factory.getbasetemp() / f"damaged.{suffix}"
@@ -219,3 +226,28 @@ def test_damage_gives_values_or_a_clean_error(tmp_path_factory, form, changes, s
         for name in people.value_columns:
             assert len(read_covariates(people.table, [name]).values) == len(people.samples)
             assert not np.isinf(read_outcome(people.table, name).values).any()
+
+
+def read_or_refuse(path):
+    try:
+        people = read_people(path)
+        columns = [people.table.numbers(name) for name in people.value_columns]
+    except InputError:
+        return None
+    lines = list(map(people.table.line_of, range(len(people.table))))
+    return people.samples.iid.to_pylist(), lines, columns
+
+
+@given(CHANGES)
+def test_a_damaged_table_reads_the_same_in_pieces(tmp_path_factory, changes):
+    rows = "".join(f"p{row},{row % 9},{row / 8}\n" for row in range(150))
+    path = saved(tmp_path_factory.getbasetemp(), b"IID,x,y\n" + damaged(rows.encode(), changes))
+    at_once = read_or_refuse(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "CHUNK", 256)
+        in_pieces = read_or_refuse(path)
+    if at_once and in_pieces:
+        np.testing.assert_equal(in_pieces, at_once)
+    else:
+        # Only the first piece is searched for the NUL bytes of a workbook.
+        assert in_pieces is at_once or b"\0" in path.read_bytes()

@@ -95,10 +95,10 @@ class Association:
     def of(predictor: Floats, outcome: Floats, blocks: Blocks) -> "Association":
         centres = _centre(predictor), _centre(outcome)
 
-        def block_sums(span: slice) -> list[float]:
+        def block_sums(span: slice) -> Floats:
             # A block at a time stays in the cache.
             x, y = predictor[span] - centres[0], outcome[span] - centres[1]
-            return [x.sum(), y.sum(), x @ x, y @ y, x @ y]
+            return np.array([x.sum(), y.sum(), x @ x, y @ y, x @ y])
 
         sums = np.array(list(map(block_sums, blocks.spans))).T
         x, y, xx, yy, xy = leave_out(sums) / blocks.people
