@@ -51,6 +51,12 @@ class DosageBlock:
         self._by_rows(count_nearest_calls, counts)
         return counts
 
+    def missing_by_person(self) -> Integers:
+        parts = parallel_map(
+            lambda rows: np.isnan(self.dosages[rows]).sum(axis=0), thread_spans(len(self))
+        )
+        return np.sum(parts, axis=0)
+
     def power_sums(self) -> Floats:
         sums = np.empty((len(self), 3))
         self._by_rows(sum_dosage_powers, sums)

@@ -155,7 +155,7 @@ class GenotypeMatrix:
         packed = PackedBlock.empty(count, people)
         for variants, block in self.blocks():
             assert isinstance(block, PackedBlock)
-            packed.rows[variants, : -(-people // 4)] = block.to_bytes()
+            block.copy_to(packed.rows[variants])
         return packed
 
     def hold(self) -> "GenotypeMatrix":
@@ -168,6 +168,12 @@ class GenotypeMatrix:
         counts = np.empty((self.shape[1], 4), np.int64)
         for variants, block in self.blocks():
             counts[variants] = block.counts()
+        return counts
+
+    def missing_by_person(self) -> Integers:
+        counts = np.zeros(len(self.samples), np.int64)
+        for _, block in self.blocks():
+            counts += block.missing_by_person()
         return counts
 
     def moments(self) -> Moments:

@@ -15,6 +15,7 @@ from famrisk_cli.kernels.calls import (
     gather_people,
     squeeze_people,
 )
+from famrisk_cli.kernels.gaps import add_missing
 from famrisk_cli.kernels.jit import Lanes
 from famrisk_cli.kernels.products import GROUP, SLACK, TABLE_ROWS, add_code_sums, add_products
 from famrisk_cli.resources import parallel_map, spans, thread_spans
@@ -115,6 +116,17 @@ class PackedBlock:
         windows = np.lib.stride_tricks.sliding_window_view(self.calls, -(-self.people // 4))
         return windows[self.offsets]
 
+    def copy_to(self, rows: Bytes) -> None:
+        """Write the rows' bytes at the start of each of `rows`, a cacheful at a time."""
+        size = -(-self.people // 4)
+
+        def copy(share: slice) -> None:
+            source, target = self.take(share), rows[share]
+            for part in spans(len(source), 1 + TILE_BYTES // size):
+                target[part, :size] = source.take(part).to_bytes()
+
+        parallel_map(copy, thread_spans(len(self)))
+
     def select(self, people: Selection) -> "PackedBlock":
         selected = PackedBlock.empty(len(self), len(people.index))
 
@@ -136,6 +148,16 @@ class PackedBlock:
             thread_spans(len(self)),
         )
         return counts
+
+    def missing_by_person(self) -> Integers:
+        counts = np.zeros(round_up(self.people, PEOPLE_MULTIPLE), np.int64)
+
+        def count(people: slice) -> None:
+            planes = np.zeros((4, len(counts[people]) // 4), np.uint8)
+            add_missing(self.calls, self.offsets + people.start // 4, planes, counts[people])
+
+        parallel_map(count, thread_spans(len(counts), PEOPLE_MULTIPLE))
+        return counts[: self.people]
 
     def power_sums(self) -> Floats:
         counts = self.counts().T

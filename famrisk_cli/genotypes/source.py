@@ -29,6 +29,8 @@ class Block(Protocol):
     def counts(self) -> Integers:
         """Variants x 4: people with each code. Dosages count as the nearest call."""
 
+    def missing_by_person(self) -> Integers: ...
+
     def power_sums(self) -> Floats:
         """Variants x 3: the number of calls, their sum and their sum of squares."""
 

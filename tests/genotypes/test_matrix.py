@@ -64,6 +64,14 @@ def test_products_and_counts_match_dense(
         )
         by_code = [calls == 2, np.isnan(calls), calls == 1, calls == 0]
         assert_array_equal(matrix.counts(), np.sum(by_code, axis=1).T)
+        assert_array_equal(matrix.missing_by_person(), np.isnan(calls).sum(axis=1))
+
+
+def test_counters_of_missing_calls_do_not_overflow(tmp_path):
+    calls = random_calls(130, 700, missing=0.5)
+    calls[::3] = np.nan
+    matrix = open_as("mapped", tmp_path / "x", calls)
+    assert_array_equal(matrix.missing_by_person(), np.isnan(calls).sum(axis=1))
 
 
 @pytest.mark.parametrize("kind", ["mapped", "dosages"])
