@@ -35,9 +35,10 @@ class Size:
     causal: int
 
 
+# At most 32 people for each causal variant, so that accuracy stays short of its ceiling.
 SIZES = {
-    "small": Size((2000, 4000, 8000, 16_000), 30_000, 2000, 200),
-    "full": Size((10_000, 20_000, 40_000, 80_000, 160_000), 100_000, 50_000, 2000),
+    "small": Size((4000, 8000, 16_000, 32_000), 30_000, 3000, 1000),
+    "full": Size((10_000, 20_000, 40_000, 80_000), 100_000, 7500, 2500),
 }
 
 

@@ -22,6 +22,9 @@ SINGLE_PRECISION_GAP = 1e-5
 ROUGH_GAP, SETTLED_GAP = 5e-3, 5e-2
 # A variant joins the working set when its slope reaches this share of its penalty.
 NEAR = 0.92
+# Solving on this share of the variants costs less than a pass. So half as many may join from
+# further off, and such a set is solved in full before its first check.
+CHEAP_SHARE, FAR = 0.1, 0.5
 # A rough fit's gap grows with its variants per person: when they are many, the gap far overstates
 # the distance from the optimum.
 GAP_PER_DENSITY = 0.125
@@ -126,8 +129,10 @@ class Fit:
 
 def _widened(effects: Effects, kept: Integers, steepness: Floats) -> Effects:
     """The effects on the `kept` variants and on the steepest others."""
-    near = np.setdiff1d(np.flatnonzero(steepness > NEAR), kept, assume_unique=True)
-    steepest = near[np.argsort(-steepness[near], kind="stable")[: most_newcomers(effects)]]
+    others = np.setdiff1d(np.flatnonzero(steepness > FAR), kept, assume_unique=True)
+    count = max(int((steepness[others] > NEAR).sum()), int(CHEAP_SHARE / 2 * len(steepness)))
+    order = np.argsort(-steepness[others], kind="stable")
+    steepest = others[order[: min(count, most_newcomers(effects))]]
     return effects.on(np.union1d(kept, steepest))
 
 
@@ -179,12 +184,13 @@ def fit_exactly(
     if "round" not in record:
         steepness = _steepness(slopes, penalties).max(axis=0)
         trial = _widened(start.repeated(lanes), start.support, steepness)
-        record.update(round=0, settled=False, trial_rows=trial.rows, trial_values=trial.values)
+        is_cheap = len(trial.rows) < CHEAP_SHARE * len(steepness)
+        record.update(round=0, settled=is_cheap, trial_rows=trial.rows, trial_values=trial.values)
     while True:
         trial = Effects(record["trial_rows"], record["trial_values"])
         gap = problem.working_gap(start, record["settled"])
-        # A strict first check usually fails, and one lane of it is enough to mend the working set.
-        checked = lanes if check_all and (record["round"] or problem.is_rough) else 1
+        # A check that is bound to fail needs only one lane to mend the working set.
+        checked = lanes if check_all and (record["round"] or gap < problem.tolerance) else 1
         fit, steepness, converged = yield from _round(
             store, problem, penalties, trial, gap, checked
         )
