@@ -6,7 +6,6 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.samples import Samples
-from famrisk_cli.data.traits import aligned
 from famrisk_cli.methods.pedigree_risk.fitting import fit_pedigree_models
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.model import HISTORY, PedigreeRisk
@@ -20,8 +19,8 @@ from famrisk_cli.workflows.relatives import load_kin, pedigree_settings
 from famrisk_cli.workflows.risk_inputs import SEX_CODES, read_scores
 from famrisk_cli.workflows.run import Run
 
-# What the fit of one fold holds for each member of the pedigree.
-BYTES_PER_PERSON = 400
+# What one fit, of a fold or of everyone, holds for each member of the pedigree.
+BYTES_PER_PERSON = 140
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +36,12 @@ class Pedigrees:
         run: Run, options: FitFhOptions, samples: Samples, outcome: str, names: list[str]
     ) -> "Pedigrees":
         kin = load_kin(run, options, samples, outcome, SEX_CODES.get(options.only_sex or ""))
-        at_once, people = min(budget().threads, options.folds), len(kin.pedigree)
+        at_once, people = 1 + min(budget().threads, options.folds), len(kin.pedigree)
         require_memory(BYTES_PER_PERSON * at_once * people, f"Fitting a pedigree of {people:,}")
         scores: Floats = np.empty((len(kin.pedigree), 0))
         if options.scores is not None:
             scored = run.people(options.scores)
-            scores = aligned(
-                read_scores(scored.table, names), kin.pedigree.samples.rows_in(scored.samples)
-            )
+            scores = kin.placed(scored.samples, read_scores(scored.table, names))
         return Pedigrees(kin, pedigree_settings(options, None), scores)
 
     def take(self, rows: Integers) -> "Pedigrees":

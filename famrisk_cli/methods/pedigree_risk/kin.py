@@ -8,6 +8,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers, text_bytes
 from famrisk_cli.data.family_history import FamilyHistory
 from famrisk_cli.data.pedigree import Pedigree
+from famrisk_cli.data.samples import Samples
 from famrisk_cli.errors import InputError
 from famrisk_cli.kernels.names import hash_names
 from famrisk_cli.messages import note, some
@@ -51,6 +52,13 @@ class Kin:
         status = self.status.copy()
         status[rows] = np.nan
         return replace(self, status=status)
+
+    def placed(self, samples: Samples, values: Floats) -> Floats:
+        """Some people's values at their rows of the pedigree, and NaN at the other rows."""
+        rows = samples.rows_in(self.pedigree.samples)
+        everyones = np.full((len(self.pedigree), *values.shape[1:]), np.nan)
+        everyones[rows[rows >= 0]] = values[rows >= 0]
+        return everyones
 
     def history(self) -> FamilyHistory:
         return first_degree_history(self.pedigree, self.status).take(self.rows)
