@@ -16,6 +16,7 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.fingerprints import sorted_with_rows
 
 Side = Literal["left", "right"]
+SIDES: tuple[Side, Side] = ("left", "right")
 
 
 def leave_out(block_sums: Floats | Integers) -> Floats:
@@ -84,8 +85,17 @@ class Sorted:
         return Sorted(np.concatenate([np.sort(values[span]) for span in blocks.spans]), blocks)
 
     @cached_property
+    def _merged(self) -> tuple[Floats, Integers]:
+        order = self.values.argsort()
+        labels = np.arange(len(self.blocks.sizes), dtype=np.uint16).repeat(self.blocks.sizes)
+        return self.values.take(order), labels.take(order)
+
+    @property
     def ascending(self) -> Floats:
-        return np.sort(self.values)
+        return self._merged[0]
+
+    def sums_by_block(self, in_ascending_order: Floats | Integers) -> Floats:
+        return np.bincount(self._merged[1], in_ascending_order, len(self.blocks.sizes))
 
     def places(self, thresholds: Floats, side: Side) -> Integers:
         """Thresholds x blocks: where in `values` each would stand within each block."""
@@ -123,9 +133,12 @@ def auc_replicates(cases: Sorted, controls: Sorted) -> Floats:
 
     Pairs within the block are among both, so they are put back once.
     """
-    of_cases = cases.blocks.within(_beaten(cases.values, controls.ascending))
-    lost = controls.blocks.within(_beaten(controls.values, cases.ascending))
-    of_controls = 2 * len(cases.values) * controls.blocks.sizes - lost
+    below, not_above = (controls.ascending.searchsorted(cases.ascending, side) for side in SIDES)
+    of_cases = cases.sums_by_block(below + not_above)
+    # Going up the controls, the cases' count falls by one at each of those places.
+    places = np.sort(np.concatenate([below, not_above]))
+    runs = np.diff(places, prepend=0, append=len(controls.values))
+    of_controls = controls.sums_by_block(np.arange(len(places), -1, -1.0).repeat(runs))
     spans = zip(cases.blocks.spans, controls.blocks.spans, strict=True)
     within = [_beaten(cases.values[ours], controls.values[theirs]).sum() for ours, theirs in spans]
     pairs = of_cases.sum() - np.append(0, of_cases + of_controls - within)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from benchmarks.jackknife_coverage import DESIGNS, coverage
 from famrisk_cli.data.traits import Outcome
@@ -72,6 +72,16 @@ def test_auc_replicates_with_ties_and_lopsided_blocks(people):
         found = auc_replicates(*ranked.parts)
     expected = [auc(scores[blocks != block], status[blocks != block]) for block in range(-1, 4)]
     np.testing.assert_allclose(found, expected)
+
+
+def test_normality_of_a_risk_is_that_of_its_log_odds():
+    score, status = population(np.random.default_rng(9), 4000)
+    as_score, as_risk, skewed = (
+        evaluated(status, values, is_risk=is_risk).findings["0"].estimates["normality_chi2_cases"]
+        for values, is_risk in ((score, False), (expit(score), True), (np.exp(score), False))
+    )
+    assert as_risk.value == pytest.approx(as_score.value)
+    assert skewed.p < 1e-6 < 0.01 < as_score.p
 
 
 def test_tails_by_hand_with_a_tie_across_the_cut():

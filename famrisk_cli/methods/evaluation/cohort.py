@@ -154,12 +154,12 @@ def _findings(
     measures |= disease.log_odds_line(linear, is_risk)
     measures |= disease.benefit_measures(ranked, thresholds) if is_risk else {}
     measures |= disease.tail_measures(linear, tails)
-    cases, controls = linear.ascending
+    cases, controls = (part.ascending for part in ranked.parts)
     estimates |= {
         "n_cases": Estimate(len(ranked.parts[0].values)),
         **_estimates(measures),
-        "normality_chi2_cases": disease.normality(cases, linear.cases),
-        "normality_chi2_controls": disease.normality(controls, linear.controls),
+        "normality_chi2_cases": disease.normality(cases, linear.cases, is_risk),
+        "normality_chi2_controls": disease.normality(controls, linear.controls, is_risk),
     }
     return Findings(predictor, estimates, compared, _percentiles(ranked, linear))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, expit, ndtri
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.methods.evaluation.measures import (
@@ -199,12 +199,16 @@ def benefit_measures(ranked: Ranked, thresholds: Sequence[float]) -> Measures:
     return found
 
 
-def normality(ascending: Floats, moments: Moments) -> Estimate:
-    """Pearson's chi-squared against the fitted Gaussian, in Sturges' number of equal-odds bins."""
+def normality(ascending: Floats, moments: Moments, is_risk: bool) -> Estimate:
+    """Pearson's chi-squared against the fitted Gaussian, in Sturges' number of equal-odds bins.
+
+    The moments of risks are those of their log-odds.
+    """
     bins = 1 + math.ceil(math.log2(len(ascending)))
     if len(ascending) < 5 * bins or not moments.sd[0] > 0:
         return Estimate(math.nan)
     edges = moments.mean[0] + moments.sd[0] * ndtri(np.arange(bins + 1) / bins)
+    edges[1:-1] = expit(edges[1:-1]) if is_risk else edges[1:-1]
     expected = len(ascending) / bins
     statistic = float(((np.diff(ascending.searchsorted(edges)) - expected) ** 2).sum() / expected)
     return Estimate(statistic, p=float(chdtrc(bins - 3, statistic)))
