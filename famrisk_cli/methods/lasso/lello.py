@@ -67,10 +67,11 @@ class Lello(Tuned):
         validation = np.zeros_like(self.everyone)
         validation[held_back] = True
         training = self.everyone & ~np.isin(families, families[held_back])
-        unused = self.everyone & ~training & ~validation
+        unused = (self.everyone & ~training & ~validation).sum()
+        relatives = f" {unused:,} of their relatives do neither." if unused else ""
         note(
             f"{self.trait.outcome.name}, set {fold + 1}: {training.sum():,} people train, and "
-            f"{len(held_back):,} are held back, whose {unused.sum():,} other relatives do neither."
+            f"{len(held_back):,} are held back.{relatives}"
         )
         return Split(training, validation)
 

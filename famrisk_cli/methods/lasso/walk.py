@@ -22,8 +22,9 @@ CLEAR_SIGNAL, TELLING_SHARE = 5, 0.1
 # Accuracy also stands still while one major locus is alone in the model, so a path goes on until
 # its penalty is below this many standard errors of a slope.
 NOISE_LEVEL = 2.5
-SMALL_GAIN = 0.01
 LARGEST_SHARE = 0.6
+# A path may end just short of its peak after so small a gain, once its steps have become dear.
+SMALL_GAIN, DEAR_SIZE = 0.01, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +142,8 @@ def _is_long_enough(path: Path, problem: Problem, passes_peak: bool) -> bool:
     is_clear = best * np.sqrt(problem.validation.sum()) > CLEAR_SIGNAL
     is_telling = size >= min(TELLING_SHARE * people, variants / 2)
     is_flat = found[-PATIENCE:].max() <= best + LEAST_GAIN * abs(best)
-    is_flat = is_flat or (is_clear and not passes_peak and _is_about_to_peak(found))
+    if is_clear and not passes_peak and size > DEAR_SIZE:
+        is_flat = is_flat or _is_about_to_peak(found)
     is_settled = is_flat and path["is_in_noise"] and (is_clear or is_telling)
     return bool(is_settled or size > LARGEST_SHARE * people)
 
