@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.arrays import Floats, Integers, to_numpy
 from famrisk_cli.data.regions import Intervals
 from famrisk_cli.data.variants import chromosome_codes
 from famrisk_cli.formats.tables import Table, read_table
@@ -27,7 +27,9 @@ def read_intervals(file: File) -> Intervals:
     table = read_table(
         file, CHROM_NAMES, name_headerless=lambda row: names[: len(row)] if len(row) > 2 else None
     )
-    chrom = table.text(table.require(*CHROM_NAMES))
+    chrom = table.text(chrom_name := table.require(*CHROM_NAMES))
+    if chrom.null_count:
+        table.fail(chrom_name, to_numpy(chrom.is_null()), "is no chromosome. Fill it in.")
     start_name, end_name = table.require(*START_NAMES), table.require(*END_NAMES)
     start, end = _positions(table, start_name), _positions(table, end_name)
     if (backwards := end < start).any():

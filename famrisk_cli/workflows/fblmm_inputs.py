@@ -186,6 +186,8 @@ def _regions(options: TrainOptions, variants: Variants) -> Regions:
             "genome build and chromosome names."
         )
     note(f"{len(regions.names):,} of {len(set(intervals.names)):,} regions hold variants.")
+    if empty := sorted(set(intervals.names) - set(regions.names)):
+        note(f"Regions with no variant are left out: {some(empty)}.")
     return regions
 
 

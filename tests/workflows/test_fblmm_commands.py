@@ -212,6 +212,24 @@ def test_an_interrupted_fit_resumes(cohort, tmp_path, monkeypatch, trait, steps)
     assert_same_files(whole, resumed)
 
 
+@pytest.mark.parametrize("trait", ["trait", "status"])
+def test_with_no_variant_left_the_pedigree_predicts(cohort, tmp_path, trait):
+    emptied = train(cohort, tmp_path / "a", pheno_col=trait, prefilter=1e-99, common_maf=0.0)
+    assert "no variant is left" in emptied.log
+    pedigree_only = train(cohort, tmp_path / "b", pheno_col=trait, bfile=None)
+    pd.testing.assert_frame_equal(
+        predict(cohort, emptied), predict(cohort, pedigree_only), atol=1e-4
+    )
+
+
+def test_the_units_of_a_trait_do_not_matter(cohort, trained, tmp_path):
+    pheno = written(tmp_path, cohort.table.assign(trait=1e6 + cohort.table.trait / 100))
+    found = predict(cohort, train(cohort, tmp_path / "fit", pheno=pheno, regions=cohort.regions))
+    expected = predict(cohort, trained)
+    np.testing.assert_allclose(100 * (found.prediction - 1e6), expected.prediction, atol=0.01)
+    np.testing.assert_allclose(found.percentile, expected.percentile, atol=1)
+
+
 def test_sibling_pairs_alone_draw_a_warning(cohort, tmp_path):
     pairs = pd.DataFrame({"FID": np.arange(200) // 2 + 1, "IID": [1, 2] * 100})
     pairs = pairs.assign(father_id="a", mother_id="b", age=range(200), trait=cohort.truth[:200])
@@ -261,6 +279,7 @@ def test_unusable_options_are_explained(cohort, tmp_path, options, error, messag
     ("text", "message"),
     [
         ("1 5000 4000 g\n", "before the start"),
+        ("NA 0 9000 g\n", "no chromosome"),
         ("2 0 90000 g\n", "No region"),
         ("1 -5 9\n", "position"),
     ],

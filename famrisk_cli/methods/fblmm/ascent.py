@@ -29,7 +29,7 @@ EXACT_TOLERANCE = 1e-12
 # The gain from moving a variance by its standard error.
 WORTHWHILE_GAIN = 0.5
 # The root mean square change in the probit's working responses, in standard errors, that is none.
-SITE_TOLERANCE, EXACT_SITE_TOLERANCE = 3e-3, 1e-4
+SITE_TOLERANCE, EXACT_SITE_TOLERANCE = 3e-3, 3e-4
 
 
 @dataclass(frozen=True)

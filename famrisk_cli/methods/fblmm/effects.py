@@ -123,9 +123,8 @@ class Sweeper:
 
     def sweep(self, responses: Floats, effects: Effects, prior: Prior, scale: float) -> Effects:
         design, means, (people, starts) = self.design, effects.means.copy(), effects.fitted.shape
-        # Single precision serves for many starts. Under a flat prior, P ignores the mean.
-        centred = responses - (0 if self.projection.ridge else responses.mean())
-        before = (centred[:, None] - effects.fitted).astype(np.float32 if starts > 1 else float)
+        # One start is BLUP, which can be exact. Otherwise single precision serves.
+        before = (responses[:, None] - effects.fitted).astype(np.float32 if starts > 1 else float)
         residuals, whitened = Panels.of(before), Panels.zeros(people, starts, before.dtype)
         spreads = np.zeros_like(effects.spreads)
         inclusion = np.zeros(len(design.singles) + design.regions)

@@ -46,6 +46,8 @@ PAPER_INCLUSION = 0.1
 # The prior precision of a standardised covariate's probit coefficient, which tames separation.
 PROBIT_RIDGE = 0.01
 SCREEN_COLUMNS = 256
+# A disease's family variances settle slowly, and the genetic terms will move them again.
+WARM_UP_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +64,17 @@ class GeneticTerms:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A finished ascent. `basis` turns an intercept and the covariates into the fitted columns."""
+    """A finished ascent. `basis` turns an intercept and the covariates into the fitted columns.
+
+    The responses are the outcome less `offset`, lest a large mean swamp their sums of squares.
+    """
 
     sweeper: Sweeper
     progress: Progress
     basis: Floats
     moments: Moments | None
     is_binary: bool
+    offset: float
 
 
 def _covariate_basis(covariates: Floats) -> Floats:
@@ -155,17 +161,24 @@ def fit_fblmm(
         family = FamilyCovariance(relatives, progress.ratios, progress.weights)
         return Projection(family, columns, PROBIT_RIDGE * outcome.binary)
 
-    first = _first_progress(outcome, relatives, settings)
+    offset = 0.0 if outcome.binary else float(outcome.values.mean())
+    first = _first_progress(replace(outcome, values=outcome.values - offset), relatives, settings)
     ascent = Ascent(
         Sweeper(Design.none(), [], projection_at(first), []), likelihood, status, settings
     )
-    null = ascent.run(first, Checkpoint(), name)
     if calls is None:
-        return Fit(ascent.sweeper, null, basis, None, outcome.binary)
+        null = ascent.run(first, Checkpoint(), name)
+        return Fit(ascent.sweeper, null, basis, None, outcome.binary, offset)
+    warm_up = replace(settings, max_iterations=WARM_UP_STEPS) if outcome.binary else settings
+    null = replace(ascent, settings=warm_up).run(first, Checkpoint(), name)
     moments = moments_of(calls.power_sums(), len(relatives))
     design = _design(calls, terms, moments, projection_at(null), null)
     if not design.slabs:
-        return Fit(replace(ascent.sweeper, design=design), null, basis, moments, outcome.binary)
+        ascent.sweeper = ascent.sweeper.under(projection_at(null))
+        null = ascent.run(null, Checkpoint(), name)
+        return Fit(
+            replace(ascent.sweeper, design=design), null, basis, moments, outcome.binary, offset
+        )
     starts = 1 if settings.inclusion == 1 else STARTS
     saved = checkpoint.load(name)
     now = Progress.from_state(saved) if saved else null
@@ -177,4 +190,4 @@ def fit_fblmm(
         now = Progress(null.responses, null.weights, null.ratios, null.scale, prior, effects)
     ascent = Ascent(sweeper, likelihood, status, settings)
     now = ascent.run(now, checkpoint, name)
-    return Fit(ascent.sweeper, now, basis, moments, outcome.binary)
+    return Fit(ascent.sweeper, now, basis, moments, outcome.binary, offset)

@@ -122,8 +122,11 @@ def summarise(fit: Fit, covariates: Floats, seed: int) -> Trained:
     residual = now.responses - genetic - with_intercept(covariates) @ model.coefficients
     in_model = np.append(design.singles, design.region_sizes > 0)
     inclusion = np.where(in_model, now.effects.inclusion if design.slabs else np.nan, np.nan)
+    intercept = fit.offset * (np.arange(len(model.coefficients)) == 0)
     return Trained(
-        model,
+        replace(
+            model, coefficients=model.coefficients + intercept, slices=model.slices + fit.offset
+        ),
         Records(residual, genetic, now.weights),
         fit.sweeper.projection.family.effects(residual),
         weights,
