@@ -140,7 +140,8 @@ def train_lasso(options: TrainOptions, run: Run) -> None:
     @cache
     def runner() -> Runner:
         terms = len(training.covariates.terms)
-        return Runner.within_memory(Store.of(training.matrix), terms, run.checkpoint)
+        itemsize = max(plan.itemsize for plan in plans)
+        return Runner.within_memory(Store.of(training.matrix), terms, itemsize, run.checkpoint)
 
     def compute(shard: Shard) -> State:
         """Some paths, and the score of each trait that has all its paths among them."""

@@ -37,9 +37,10 @@ Record = dict[str, Any]
 Job = Callable[[Store, Record], Passes[None]]
 
 LANES = 8
-MOST_JOBS = 20
+# Up to the usual number of folds, sharing a pass saves more than holding a working set does.
+USUAL_JOBS, MOST_JOBS = 5, 20
 # Measured sizes of the arrays behind a job that waits for a pass, and one that is being solved.
-WAITING_PERSON_BYTES, WAITING_VARIANT_BYTES = 200, 120
+WAITING_PERSON_NUMBERS, WAITING_VARIANT_NUMBERS = 30, 16
 SOLVING_PERSON_BYTES, SOLVING_TERM_BYTES, SOLVING_VARIANT_BYTES = 600, 40, 350
 WORKING_VARIANT_BYTES = 3000
 
@@ -59,14 +60,19 @@ class Runner:
     checkpoint: Checkpoint
 
     @staticmethod
-    def within_memory(store: Store, terms: int, checkpoint: Checkpoint) -> "Runner":
-        """Hold the genotypes if there is room; else only each working set in its turn."""
+    def within_memory(store: Store, terms: int, itemsize: int, checkpoint: Checkpoint) -> "Runner":
+        """Hold the genotypes if there is room; else only each working set in its turn.
+
+        `itemsize` is that of the most precise fit's numbers.
+        """
         people, variants = store.matrix.shape
-        waiting = people * WAITING_PERSON_BYTES + variants * WAITING_VARIANT_BYTES
+        waiting = itemsize * (people * WAITING_PERSON_NUMBERS + variants * WAITING_VARIANT_NUMBERS)
         fixed = variants * SOLVING_VARIANT_BYTES
         least = waiting + fixed + solving_bytes(people, terms, min(variants, people // 4))
         require_memory(least + store.scratch_bytes, "The LASSO")
-        together = int(np.clip((spare_memory() - least) // (4 * waiting), 1, MOST_JOBS))
+        usual = fixed + solving_bytes(people, terms, min(variants, people // 8))
+        room = (spare_memory() - usual - store.scratch_bytes) // waiting
+        together = int(np.clip(max(min(room, USUAL_JOBS), room // 4), 1, MOST_JOBS))
         solving = fixed + solving_bytes(people, terms, min(variants, 3 * people))
         reserve = together * waiting + min(together, budget().threads) * solving
         if store.matrix.nbytes + reserve + store.scratch_bytes < spare_memory():

@@ -30,6 +30,8 @@ class Settings:
 
 
 class Plan(ABC):
+    narrowest_gap = PATH_GAP
+
     def __init__(self, training: Training, trait: Trait, settings: Settings) -> None:
         self.training, self.trait, self.settings = training, trait, settings
         self.everyone = ~np.isnan(trait.target)
@@ -50,6 +52,12 @@ class Plan(ABC):
         """The standard deviation of the outcome after the covariates."""
         covariates, double = self.training.covariates.values, np.dtype(np.float64)
         return (2 * LinearLoss(self.trait.target, covariates, self.everyone, double).null) ** 0.5
+
+    @property
+    def itemsize(self) -> int:
+        """Of the numbers in the most precise fit."""
+        tolerance = self.settings.tolerance or self.narrowest_gap
+        return np.dtype(precision(tolerance, self.unit)).itemsize
 
     def problem(self, training: Flags, validation: Flags, default_gap: float) -> Problem:
         settings, moments = self.settings, self.trait.moments
@@ -97,7 +105,7 @@ class GivenPenalties(Plan):
         """`steps` fall. If `relative`, 1 is the smallest penalty that leaves no variant."""
         super().__init__(training, trait, settings)
         self._steps, self._relative = steps, relative
-        gap = PATH_GAP if relative else PENALTY_GAP
+        self.narrowest_gap = gap = PATH_GAP if relative else PENALTY_GAP
         self._problem = self.problem(self.everyone, np.zeros_like(self.everyone), gap)
 
     def _grid(self, top: float) -> Floats:

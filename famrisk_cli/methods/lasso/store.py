@@ -42,6 +42,7 @@ class Store:
         people, order = matrix.shape[0], matrix.samples.order()
         count = min(people, SAMPLE_PEOPLE)
         spaced = order[np.arange(count) * people // count]
+        matrix = replace(matrix, chunk_bytes=min(matrix.chunk_bytes, 2 * PIECE_BYTES))
         return Store(matrix, Selection(np.sort(spaced), people))
 
     @property
