@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,13 @@ SPARSE_GAP = 256 << 10
 SAMPLED_ROWS = 128
 
 
+def is_position(name: str, cell: str) -> bool:
+    return name == "pos" and cell.isdecimal()
+
+
 def _read_plink_table(path: Path, names: tuple[str, ...], unused: tuple[str, ...]) -> Table:
-    data = delimited.read_bytes(path)
+    pieces = delimited.read_pieces(path)
+    data = next(pieces, b"")
     layout = delimited.headerless(path, data, ("\t",))
     if len(layout.names) != len(names):
         layout = delimited.headerless(path, data, ("\t", delimited.BLANKS))
@@ -40,7 +46,8 @@ def _read_plink_table(path: Path, names: tuple[str, ...], unused: tuple[str, ...
         )
     layout.names[: len(names)] = names
     wanted = {delimited.plain_name(name) for name in names if name not in unused}
-    return table_at(path, data, layout, wanted.__contains__, quoted=False)
+    every = chain([data], pieces)
+    return table_at(path, every, layout, wanted.__contains__, is_position, quoted=False)
 
 
 def read_positions(table: Table, name: str) -> Integers:

@@ -89,10 +89,6 @@ def read_pieces(path: Path) -> Iterator[bytes]:
         yield piece
 
 
-def read_bytes(path: Path) -> bytes:
-    return b"".join(read_pieces(path))
-
-
 def _require_narrow(path: Path, line: bytes) -> None:
     cells = max(len(line.split(None, MOST_COLUMNS)), *(line.count(mark) + 1 for mark in b"\t;,|"))
     if cells > MOST_COLUMNS:

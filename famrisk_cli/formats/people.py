@@ -1,5 +1,6 @@
 """Tables with a row per person: IDs, outcomes, yes/no answers, sex and covariates."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ IID_NAMES = ("IID", *NUMBERED_IDS, "sample_id", "participant_id", "ID_2", "ID")
 FID_NAMES = ("FID", "famid", "family_id", "ID_1")
 # What R and pandas call the row numbers that they save.
 ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")
+# A measurement or a short code: hardly an ID or a label, whose spelling would matter.
+SURELY_A_NUMBER = re.compile(r"-?(\d{1,2}|\d+\.\d+(?<!\.0)([eE][+-]?\d+)?|\d{1,3}\.0|\de-\d+)")
 FAM_COLUMNS = ("FID", "IID", "father_id", "mother_id", "sex", "status")
 PLINK_MISSING = -9
 MOST_LEVELS = 200
@@ -90,7 +93,7 @@ def read_people(file: File) -> People:
         IID_NAMES,
         name_headerless=lambda row: FAM_COLUMNS if is_fam and len(row) > 5 else None,
         most_rows=MOST_PEOPLE,
-        mostly_numbers=True,
+        is_number=lambda name, cell: not name.endswith("id") and SURELY_A_NUMBER.fullmatch(cell),
     )
     require_memory(JOIN_BYTES * len(table), f"Matching the people of {table.path}")
     note(f"Read {len(table):,} people from {table.path}.")

@@ -13,7 +13,7 @@ import pgenlib
 
 from famrisk_cli.data.arrays import Integers
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.bed import lenient_sex, read_positions
+from famrisk_cli.formats.bed import is_position, lenient_sex, read_positions
 from famrisk_cli.formats.decoded import Decode, DecodedSource, Sites, opened
 from famrisk_cli.formats.people import FAM_COLUMNS, samples_of
 from famrisk_cli.formats.tables import read_table
@@ -92,6 +92,7 @@ def _read_pvar(prefix: str) -> Sites:
         path,
         ["CHROM"],
         wanted=wanted,
+        is_number=is_position,
         name_headerless=lambda row: PVAR_COLUMNS if len(row) == 6 else None,
     )
     ids, chrom, ref, alts = map(table.text, ("ID", "CHROM", "REF", "ALT"))

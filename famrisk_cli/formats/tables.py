@@ -1,8 +1,7 @@
 """The one table reader: text or parquet in, columns of text or numbers out."""
 
 import os
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -28,14 +27,13 @@ NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # What a spreadsheet's number formats make: 1,234.5, 1 234,5, 12% and (0.5).
 FORMATTED = r"^[(+-]?\d+([.,'\pZ]\d{3})*([.,]\d+)?\pZ?[%)-]?$"
 PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
-# A measurement or a short code: hardly an ID or a label, whose spelling would matter.
-SURELY_A_NUMBER = re.compile(r"-?(\d{1,2}|\d+\.\d+(?<!\.0)([eE][+-]?\d+)?|\d{1,3}\.0|\de-\d+)")
 SAMPLED_ROWS = 20
 MOST_TEXT = (1 << 31) - 1
 PARQUET_SUFFIXES = (".parquet", ".pq")
 PLAIN_NUMBERS = "Save the file with decimal points and no thousands separators."
 
 Wanted = Callable[[str], bool]
+NumberTest = Callable[[str, str], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,15 +277,7 @@ def _text_table(
     )
 
 
-def table_at(
-    path: Path, data: bytes, layout: Layout, wanted: Wanted | None = None, quoted: bool = True
-) -> Table:
-    """The table in `data`. PLINK's files are not `quoted`."""
-    types = as_text(_chosen(layout.names, wanted))
-    return _text_table(path, iter([data]), layout, types, quoted, MOST_ROWS)
-
-
-def _number_columns(path: Path, data: bytes, layout: Layout) -> list[int]:
+def _number_columns(path: Path, data: bytes, layout: Layout, is_number: NumberTest) -> list[int]:
     """The columns whose text, to judge by the first rows, nobody will ask for."""
     is_long = len(data) > delimited.CHUNK // 2
     # A pipe cannot be read again, and semicolons may come with decimal commas.
@@ -299,8 +289,26 @@ def _number_columns(path: Path, data: bytes, layout: Layout) -> list[int]:
     return [
         index
         for index, (name, cells) in enumerate(zip(layout.names, known, strict=False))
-        if cells and not name.lower().endswith("id") and all(map(SURELY_A_NUMBER.fullmatch, cells))
+        if cells and all(is_number(plain_name(name), cell) for cell in cells)
     ]
+
+
+def table_at(
+    path: Path,
+    pieces: Iterable[bytes],
+    layout: Layout,
+    wanted: Wanted | None = None,
+    is_number: NumberTest | None = None,
+    quoted: bool = True,
+    most_rows: int = MOST_ROWS,
+) -> Table:
+    """The table in `pieces`, the first of which has this layout. PLINK's files are not `quoted`."""
+    pieces = iter(pieces)
+    data, types = next(pieces), dict(as_text(_chosen(layout.names, wanted)))
+    if is_number:
+        numbers = set(_number_columns(path, data, layout, is_number)) - {min(types)}
+        types |= dict.fromkeys(numbers & types.keys(), pa.float64())
+    return _text_table(path, chain([data], pieces), layout, types, quoted, most_rows)
 
 
 def read_table(
@@ -310,14 +318,14 @@ def read_table(
     wanted: Wanted | None = None,
     name_headerless: Callable[[list[str]], Sequence[str] | None] | None = None,
     most_rows: int = MOST_ROWS,
-    mostly_numbers: bool = False,
+    is_number: NumberTest | None = None,
 ) -> Table:
     """Read TSV, CSV, space-aligned text or parquet, compressed or not.
 
     The header is the first line that names one of the `expected` columns. Without one,
     `name_headerless` may name the columns, given the first row. `wanted`, given a column's
-    `plain_name`, spares the time and the memory of reading it. `mostly_numbers` does the same
-    for the text of columns of numbers, at the price of reading again any whose text is needed.
+    `plain_name`, spares the time and the memory of reading it. `is_number`, given that name and a
+    cell, spares the text of a column of numbers, at the price of reading it again if it is needed.
     """
     path = Path(os.fspath(file))
     if path.suffix.lower() in PARQUET_SUFFIXES:
@@ -335,9 +343,5 @@ def read_table(
                 f"{some(row, 12)[:300]}. Add a header row, or rename the column."
             )
         layout.names[: len(names)] = names
-    types = dict(as_text(_chosen(layout.names, wanted)))
-    if mostly_numbers:
-        numbers = set(_number_columns(path, data, layout)) - {min(types)}
-        types |= dict.fromkeys(numbers & types.keys(), pa.float64())
     layout.names[:] = restored(text(layout.names)).to_pylist()
-    return _text_table(path, chain([data], pieces), layout, types, True, most_rows)
+    return table_at(path, chain([data], pieces), layout, wanted, is_number, most_rows=most_rows)

@@ -143,7 +143,7 @@ def open_vcf(text: SeekableText, id_delimiter: str | None) -> VcfSource:
             *parallel_map(lambda piece: _scan_piece(text, file, piece), pieces), strict=True
         )
     layout = Layout("\t", KEPT_COLUMNS.copy(), 0, header_lines + 1, [])
-    table = table_at(text.path, b"".join(heads), layout, quoted=False)
+    table = table_at(text.path, [b"".join(heads)], layout, quoted=False)
     call_starts = np.concatenate([*starts, [text.size]])
     if len(table) != len(call_starts) - 1:
         raise InputError(f"{text.path} has comments or empty rows among its variants. Remove them.")

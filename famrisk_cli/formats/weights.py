@@ -15,7 +15,7 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.formats.bed import read_positions
 from famrisk_cli.formats.delimited import COMPRESSIONS, plain_name
 from famrisk_cli.formats.people import YES_NO, coded_numbers
-from famrisk_cli.formats.tables import Table, read_table
+from famrisk_cli.formats.tables import NUMBER, Table, read_table
 from famrisk_cli.messages import note, some
 from famrisk_cli.resources import parallel_map
 
@@ -70,7 +70,10 @@ def _flags(table: Table, *names: str) -> Flags:
 
 def _is_numeric(table: Table, name: str) -> bool:
     """Mostly numbers, so that a stray word is reported and does not hide a score."""
-    return table.column(name).null_count < len(table) and table.holds_numbers(name)
+    if not table.holds_numbers(name):
+        return False
+    values = table.plain_numbers(name)
+    return values is None or not np.isnan(values).all()
 
 
 def _weight_columns(table: Table, roles: Mapping[str, str | None]) -> list[str]:
@@ -191,7 +194,12 @@ def read_weights(
         return () if given and not headings else PRS_CS_COLUMNS if _is_prs_cs(row) else None
 
     expected = [*SPELLINGS["effect_allele"], *headings]
-    table = read_table(path, expected, name_headerless=name_headerless)
+    labels = {plain_name(name) for name in (*SPELLINGS["id"], *SPELLINGS["chrom"], *headings)}
+
+    def is_number(name: str, cell: str) -> bool:
+        return name not in labels and not name.startswith("is_") and bool(re.match(NUMBER, cell))
+
+    table = read_table(path, expected, name_headerless=name_headerless, is_number=is_number)
     roles = {
         role: _named(table, given[role]) if role in given else table.find(*spellings)
         for role, spellings in SPELLINGS.items()

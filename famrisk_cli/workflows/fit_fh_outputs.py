@@ -15,6 +15,7 @@ from famrisk_cli.methods.prs_fh.model import Method, Prediction, population_slic
 from famrisk_cli.methods.prs_fh.terms import plausible_limits
 from famrisk_cli.options.fit_fh import FitFhOptions
 from famrisk_cli.resources import parallel_map
+from famrisk_cli.workflows.axes import axes_of
 from famrisk_cli.workflows.fit_fh_inputs import Group, Study
 from famrisk_cli.workflows.overlap import record_origin, training_ids_behind, write_training_ids
 from famrisk_cli.workflows.run import Run
@@ -107,7 +108,8 @@ def _population_entry(result: Result) -> dict[str, Any]:
 def _write_model(run: Run, options: FitFhOptions, study: Study, results: Sequence[Result]) -> None:
     entries = {result.group.name: _population_entry(result) for result in results}
     content = vars(study.layout) | ({"groups": entries} if options.by else entries.popitem()[1])
-    run.write_document("model", KIND, content | {"references": study.references})
+    axes = axes_of(options.covar, (covariate.name for covariate in study.layout.covariates))
+    run.write_document("model", KIND, content | {"axes": axes, "references": study.references})
 
 
 def _write_records(

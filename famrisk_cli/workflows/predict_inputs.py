@@ -96,7 +96,7 @@ def _history(
 def _warn_of_unknowns(reports: Reports, counts_siblings: bool) -> None:
     used = reports.affected | ({reports.count_name: reports.count} if counts_siblings else {})
     if absent := [name for name, own in used.items() if np.isnan(own).all()]:
-        warn(f"The model uses {', '.join(absent)}, which is unknown for everyone here.")
+        warn(f"Nobody here has a known {', '.join(absent)}; the model treats that as missing.")
 
 
 def _covariates(run: Run, options: PredictOptions, layout: Layout, samples: Samples) -> Floats:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers, take, text
-from famrisk_cli.data.traits import aligned
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.documents import interpreting
 from famrisk_cli.messages import note, some, warn
@@ -88,7 +87,7 @@ class _Predictor:
                 raise ValueError(f"the terms of {self.method} do not end with the covariates")
         score = None
         if scores:
-            everyones = aligned(scores.values, kin.pedigree.samples.rows_in(scores.samples))
+            everyones = kin.placed(scores.samples, scores.values)
             score = population.standards.combined(weights, everyones)
         return model.predict(kin.take(rows), terms.covariates.values, score)
 

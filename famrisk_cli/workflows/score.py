@@ -18,6 +18,7 @@ from famrisk_cli.methods.scoring.cohort import FEWEST_FOR_FREQUENCIES
 from famrisk_cli.methods.scoring.outcome import Account
 from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.score import ScoreOptions
+from famrisk_cli.workflows.axes import axes_of, require_axes
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
 from famrisk_cli.workflows.references import ADJUSTED_ENDINGS, read_references
 from famrisk_cli.workflows.run import Run
@@ -96,7 +97,6 @@ def _adjust(
 ) -> list[Scored]:
     """Write z-scores and percentiles: on the reference's scale, or on one fitted and frozen now."""
     from famrisk_cli.methods.ancestry import ScoreScale
-    from famrisk_cli.workflows.axes import on_same_axes
 
     columns, adjusted = samples.columns(), []
     components: dict[tuple[str, ...], Floats] = {}
@@ -115,8 +115,11 @@ def _adjust(
         names = scale.components if scale else tuple(_component_names(run, options))
         if names not in components:
             components[names] = _components(run, options, samples, list(names))
-        scale = scale or ScoreScale.fit(score.sums, components[names], names)
-        scale = on_same_axes(scale, options.pcs, options.reference)
+        if scale:
+            require_axes(options.pcs, scale.axes, options.reference or "")
+        else:
+            scale = ScoreScale.fit(score.sums, components[names], names)
+            scale = replace(scale, axes=axes_of(options.pcs, names))
         for ending, convert in zip(
             ADJUSTED_ENDINGS, (scale.z_scores, scale.percentiles), strict=True
         ):

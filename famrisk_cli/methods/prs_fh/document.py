@@ -33,7 +33,7 @@ LARGEST = 1e50
 # An entry that is misspelt by hand must not pass for one that was left out.
 MODEL_ENTRIES = (
     *("kind", "format_version", "famrisk_version", "outcome", "covariates"),
-    *("relatives", "only_sex", "history_coding", "by", "groups", "references"),
+    *("relatives", "only_sex", "history_coding", "by", "groups", "axes", "references"),
 )
 POPULATION_ENTRIES = (
     "comment",
