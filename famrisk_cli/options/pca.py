@@ -19,7 +19,7 @@ class PcaOptions(GenotypeOptions, ReportOptions, RunOptions):
     ] = 0.0
     tolerance: Annotated[
         float, Option("The largest relative residual of a component.", low=1e-6, below=1)
-    ] = 0.02
+    ] = 0.01
     loadings: Annotated[
         File | None, Option("Project the people onto this .loadings.tsv of an earlier run.")
     ] = None
