@@ -182,7 +182,7 @@ def predict_fblmm(options: PredictOptions, run: Run, document: Entry) -> None:
     rows = _pedigree_rows(options, run, matrix if has_family_terms else None, stored)
     rows = rows.including(samples) if rows else PedigreeRows.unrelated(samples)
     pedigree, places = housed_pedigree(rows, rule), samples.rows_in(rows.samples)
-    count, columns = len(rows.samples), {}
+    count, columns = len(rows.samples), dict[str, np.ndarray]()
     for trait, outcomes in zip(traits, _new_outcomes(options, run, samples, traits), strict=True):
         model, records = trait.model, Records.none(count)
         if stored:

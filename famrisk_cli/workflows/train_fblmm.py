@@ -42,7 +42,7 @@ def train_fblmm(options: TrainOptions, run: Run) -> None:
     jobs += [Job(trait, split, each) for trait in traits for split in splits for each in repeats]
 
     def compute(shard: Shard) -> State:
-        own, state = jobs[shard.span(len(jobs))], {}
+        own, state = jobs[shard.span(len(jobs))], dict[str, np.ndarray]()
         with progress("Fitting", len(own)) as advance:
             for job in own:
                 work = partial(job.compute, inputs.studies[job.trait], run.checkpoint)
