@@ -100,13 +100,8 @@ def tally(matrix: GenotypeMatrix) -> Tally:
 def missing_calls(matrix: GenotypeMatrix) -> tuple[Integers, Integers]:
     """Each person's number of missing calls, and of variants. Y counts for males alone."""
     on_y, males = matrix.variants.chrom == Y, matrix.sex == MALE
-
-    def count(variants: Flags) -> Integers:
-        is_missing = np.broadcast_to(np.arange(4) == MISSING, (variants.sum(), 4))
-        sums = matrix.select_variants(variants).multiply(is_missing, np.ones(len(is_missing)))
-        return np.rint(sums).astype(np.int64)
-
-    return count(~on_y) + males * count(on_y), (~on_y).sum() + males * on_y.sum()
+    elsewhere, of_y = (matrix.select_variants(part).missing_by_person() for part in (~on_y, on_y))
+    return elsewhere + males * of_y, (~on_y).sum() + males * on_y.sum()
 
 
 def person_failures(missing_rate: Floats, mind: float) -> dict[str, Flags]:
