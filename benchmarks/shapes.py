@@ -68,10 +68,10 @@ def _outcome(prefix: Path) -> Path:
 
 
 def cases(work: Path) -> dict[str, Case]:
-    usual, half = random_fileset(work, PEOPLE, VARIANTS), work / "half.txt"
+    usual, half = random_fileset(work, PEOPLE, VARIANTS, 0), work / "half.txt"
     _people(usual).sample(frac=0.5, random_state=1).to_csv(half, sep="\t", index=False)
     return {
-        "50,000 x 40,000": Case(usual),
+        "50,000 x 40,000, no missing calls": Case(usual),
         "mostly rare variants": Case(_rare(work, usual)),
         "10% missing": Case(random_fileset(work, PEOPLE, VARIANTS, 0.1)),
         "`--keep` of a random half": Case(usual, flags=("--keep", half)),

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from docs.examples import DOCS, run_examples
-from famrisk_cli.api import OPTIONS
+from famrisk_cli.options.commands import COMMANDS, options_of
 from famrisk_cli.options.common import RunOptions
 from famrisk_cli.options.declare import Declared, declared, listed
 
@@ -66,13 +66,13 @@ def _table(fields: list[Declared]) -> Iterator[str]:
 def command_reference() -> str:
     shared = declared(RunOptions)
     lines = [INTRODUCTION, "| Command | What it does |\n|---|---|"]
-    summaries = {name: inspect.getdoc(options) or "" for name, options in OPTIONS.items()}
+    summaries = {name: inspect.getdoc(options_of(name)) or "" for name in COMMANDS}
     lines += [
         f"| [`{name}`](#{name}) | {text.splitlines()[0]} |" for name, text in summaries.items()
     ]
     lines += ["", "## Every command", "", *_table(shared)]
-    for name, options in OPTIONS.items():
-        own = [field for field in declared(options) if field not in shared]
+    for name in COMMANDS:
+        own = [field for field in declared(options_of(name)) if field not in shared]
         lines += [f"## {name}", "", summaries[name], "", *_table(own)]
     return "\n".join([*lines, EXIT_CODES])
 

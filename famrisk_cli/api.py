@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 Keywords = ParamSpec("Keywords")
 
-OPTIONS: dict[str, type[RunOptions]] = {}
-
 
 @dataclass(frozen=True)
 class Result:
@@ -53,7 +51,6 @@ def _command(
         return Result(execute(name, options_class(*args, **kwargs)))
 
     assert isinstance(options_class, type)
-    OPTIONS[name] = options_class
     function.__name__ = function.__qualname__ = python_name(name)
     function.__doc__ = options_class.__doc__
     signature = inspect.signature(options_class).replace(return_annotation=Result)

@@ -2,37 +2,25 @@
 
 import os
 import shlex
-from importlib import import_module
 
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.documents import interpreting
 from famrisk_cli.messages import note
+from famrisk_cli.options.commands import COMMANDS, options_of
 from famrisk_cli.options.common import RunOptions
 from famrisk_cli.options.declare import command_line, expand_range, listed
-from famrisk_cli.options.gwas import GwasOptions
 from famrisk_cli.options.merge import MergeOptions
-from famrisk_cli.options.qc import QcOptions
-from famrisk_cli.options.score import ScoreOptions
-from famrisk_cli.options.simulate import SimulateOptions
-from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.version import __version__
+from famrisk_cli.workflows.dispatch import workflow_of
 from famrisk_cli.workflows.identity import Identity, input_fields
 from famrisk_cli.workflows.parts import read_complete_set, replay_messages
 from famrisk_cli.workflows.run import Run
 from famrisk_cli.workflows.sizing import require_room
 
-SHARDED: dict[str, type[RunOptions]] = {
-    "score": ScoreOptions,
-    "qc": QcOptions,
-    "gwas": GwasOptions,
-    "train": TrainOptions,
-    "simulate": SimulateOptions,
-}
-
 
 def _unsharded_options(job: Identity, options: MergeOptions, folder: str) -> RunOptions:
     given = dict(job.options)
-    for field in input_fields(SHARDED[job.command]):
+    for field in input_fields(options_of(job.command)):
         if given.get(field.name):
             paths = [os.path.join(folder, path) for path in listed(given[field.name])]
             given[field.name] = paths if field.repeatable else paths[0]
@@ -40,7 +28,7 @@ def _unsharded_options(job: Identity, options: MergeOptions, folder: str) -> Run
     given["format"] = options.format or given["format"]
     if "plots" in given:
         given["plots"] &= options.plots
-    return SHARDED[job.command](**given)
+    return options_of(job.command)(**given)
 
 
 def _with_the_same_inputs(job: Identity, options: MergeOptions) -> RunOptions:
@@ -66,10 +54,12 @@ def merge(options: MergeOptions, run: Run) -> None:
     parts = read_complete_set(prefixes)
     job = parts[0].identity
     with interpreting(f"{parts[0].prefix}.part.json"):
+        if job.command not in COMMANDS:
+            raise ValueError(f"{job.command} is no command")
         run.command, run.options = job.command, _with_the_same_inputs(job, options)
     require_room(job.command, run.options)
     unsharded = shlex.join(["famrisk", job.command, *command_line(run.options)])
     note(f"Merging {len(parts)} parts of {unsharded}")
     replay_messages(parts)
     run.merging = list(parts)
-    getattr(import_module(f"famrisk_cli.workflows.{job.command}"), job.command)(run.options, run)
+    workflow_of(job.command)(run.options, run)

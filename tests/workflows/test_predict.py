@@ -182,7 +182,7 @@ def test_inputs_that_do_not_fit_are_refused(tmp_path, model, people, change, opt
 
 def test_absent_columns_of_history_are_unknown_and_named(tmp_path, model, people):
     result = predict(tmp_path, model, people.drop(columns=["mother", "n_siblings"]))
-    assert "uses mother, n_siblings, which is unknown for everyone" in result.log
+    assert "Nobody here has a known mother, n_siblings" in result.log
     found = result.table("predictions").risk
     assert_allclose(found, risks(tmp_path, model, people.assign(mother=np.nan, n_siblings=np.nan)))
 
