@@ -41,12 +41,12 @@ def split_mice(work: Path, phenotype: int) -> Split:
     return Split(prefix, held_out, outcome.to_numpy())
 
 
-def run_famrisk(split: Split, repeats: int = 1) -> tuple[float, float]:
-    """The seconds to train, with the report, and the held-out correlation."""
+def run_famrisk(split: Split, *options: str, repeats: int = 1) -> tuple[float, float]:
+    """The seconds to train, and the held-out correlation."""
     prefix = split.prefix
     timing = famrisk(
         *("train", "--method", "fblmm", "--bfile", prefix, "--pheno", f"{prefix}.fam"),
-        *("--maf", 0.01, "--out", prefix),
+        *("--maf", 0.01, "--out", prefix, *options),
         repeats=repeats,
     )
     out = f"{prefix}_new"
@@ -73,8 +73,13 @@ def run_gemma(split: Split) -> tuple[float, float]:
 
 def run(work: Path) -> Iterator[Row]:
     split = split_mice(work, 1)
-    (ours, correlation), (theirs, their_correlation) = run_famrisk(split, 3), run_gemma(split)
+    (ours, correlation), (theirs, their_correlation) = (
+        run_famrisk(split, repeats=3),
+        run_gemma(split),
+    )
     yield faster("FBLMM, mice, training with the report", ours, "GEMMA's BSLMM", theirs, 5)
+    plain = run_famrisk(split, "--no-plots", repeats=2)[0]
+    yield faster("FBLMM, mice, training with --no-plots", plain, "GEMMA's BSLMM", theirs, 5)
     yield Row(
         "FBLMM, mice, held-out correlation",
         f"{correlation:.4f}; GEMMA's BSLMM {their_correlation:.4f}",
