@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.harness import THREADS, Row, famrisk, measure
+from benchmarks.harness import Row, famrisk, measure
 from benchmarks.linked_cohort import linked_cohort
 from tests.reference.mice import unpack_mice
 
@@ -20,9 +20,10 @@ def _compare(what: str, prefix: Path, pheno: Path, trait: str) -> Row:
     if not log.exists():
         timing = measure(
             *("bolt", "--bfile", prefix, "--phenoFile", pheno, "--phenoCol", trait),
-            *("--lmmInfOnly", "--pEst", P, "--varFrac2Est", F2, "--numThreads", THREADS),
+            *("--lmmInfOnly", "--pEst", P, "--varFrac2Est", F2, "--numThreads", 1),
             *("--statsFile", prefix.with_suffix(".stats"), "--predBetasFile", betas),
-            "--noMapCheck",
+            # These shorten its association tests and its estimate of h2, which both sides use.
+            *("--numLeaveOutChunks", 2, "--numCalibSnps", 2, "--h2EstMCtrials", 3, "--noMapCheck"),
         )
         log.write_text(timing.output)
     (h2,) = re.findall(r"heritability: h2g = (\S+)", log.read_text())
