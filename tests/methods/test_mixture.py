@@ -204,3 +204,16 @@ def test_folds_keep_families_together(matrix):
     assert sorted(problem.held_out) == list(range(PEOPLE))
     for fold in problem.folds:
         assert not set(families[fold.fitted.people]) & set(families[fold.held_out.people])
+
+
+def test_a_fixed_heritability_is_a_share_of_the_total_variance_of_reml(matrix):
+    prior = Prior(0.02, 0.1, -1, 0.9)
+    settings = replace(SETTINGS, grid=Grid(*([value] for value in prior)), most_sweeps=2)
+    (found,) = fit_mixture(training_on(matrix), settings, Checkpoint())
+    x, y = projected(centred(CALLS), COVARIATES), projected(OUTCOME, COVARIATES)
+    variances = centred(CALLS).var(axis=0)
+    covariance = prior.h2 * (x / variances) @ x.T / VARIANTS + (1 - prior.h2) * np.eye(PEOPLE)
+    scale = np.sqrt(y @ np.linalg.solve(covariance, y) / (PEOPLE - 3))
+    expected = scale * variational_sweeps(x, y / scale, variances, prior, 2)
+    assert abs(scale / y.std() - 1) > 0.1
+    np.testing.assert_allclose(found.weights, expected, atol=0.01)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from famrisk_cli.methods.mixture.memory import make_room
 from famrisk_cli.methods.mixture.priors import Grid, Prior
 from famrisk_cli.methods.mixture.problem import Problem, pose_problems, split_traits
 from famrisk_cli.methods.mixture.solver import Effort, Solution, Task, solve
-from famrisk_cli.methods.mixture.sweeps import Allowance
+from famrisk_cli.methods.mixture.sweeps import Allowance, multiply_each
 from famrisk_cli.methods.mixture.tuning import Candidate, Search, tune
 from famrisk_cli.methods.training import Table, TrainedScore, Training
 
@@ -95,6 +96,27 @@ def _refit_task(search: Search) -> Task:
     return Task(problem, problem.everyone, priors, 0 * start if search.grid.is_fixed else start)
 
 
+def _solve_as_bolt(
+    matrix: GenotypeMatrix, tasks: list[Task], effort: Effort, checkpoint: Checkpoint
+) -> list[Solution]:
+    """A fixed `h2` is a share of REML's total variance, y'V^-1 y / n, which a ridge fit gives."""
+    ridges = [
+        replace(task, priors=[task.priors[0]._replace(p=0.5, f2=0.5)], start=task.start.copy())
+        for task in tasks
+    ]
+    solved = solve(matrix, ridges, REFIT, checkpoint, "Total variance")
+    pairs = [(task.design, each.effects) for task, each in zip(tasks, solved, strict=True)]
+    scales, scaled = [], []
+    for task, fitted in zip(tasks, multiply_each(matrix, pairs), strict=True):
+        y = task.design.project(task.problem.outcome[task.design.people])
+        total = y @ (y - fitted[:, 0]) / (y @ y) / (1 - task.priors[0].h2)
+        scales.append(np.sqrt(max(total, 1e-3)))
+        problem = replace(task.problem, outcome=task.problem.outcome / scales[-1])
+        scaled.append(replace(task, problem=problem))
+    solved = solve(matrix, scaled, effort, checkpoint, "Refitting")
+    return [replace(s, effects=s.effects * scale) for s, scale in zip(solved, scales, strict=True)]
+
+
 def _fitted_score(
     search: Search, null: TrainedScore, solution: Solution, effort: Effort
 ) -> TrainedScore:
@@ -148,7 +170,8 @@ def _fit_together(
     effort = PLAIN if settings.grid.is_fixed else REFIT
     effort = replace(effort, sweeps=settings.most_sweeps or effort.sweeps)
     tasks = [_refit_task(search) for search in with_signal]
-    solutions = solve(matrix, tasks, effort, checkpoint, "Refitting") if tasks else []
+    refit = _solve_as_bolt if settings.grid.is_fixed else partial(solve, name="Refitting")
+    solutions = refit(matrix, tasks, effort, checkpoint) if tasks else []
     for search, solution in zip(with_signal, solutions, strict=True):
         scores[search] = _fitted_score(search, scores[search], solution, effort)
     return list(scores.values())
