@@ -11,6 +11,7 @@ import hashlib
 import os
 import re
 import struct
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+
+from famrisk_cli.resources import COMPILER_BYTES, require_memory
 
 Arguments = ParamSpec("Arguments")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -69,7 +72,7 @@ def target_machine() -> Any:
 
 @cache
 def _source_digest(path: Path) -> str:
-    """A hash of a kernel's module and of every kernel module that it imports, however indirectly."""
+    """A hash of a kernel's module and of the kernel modules that it imports, however deep."""
     paths, digest = [path], hashlib.sha256()
     for each in paths:
         source = each.read_text()
@@ -95,6 +98,8 @@ def _machine_code(function: Callable[..., None], signature: Signature) -> bytes:
         stored = path.read_bytes()
         if hashlib.sha256(stored[DIGEST_BYTES:]).digest() == stored[:DIGEST_BYTES]:
             return stored[DIGEST_BYTES:]
+    if "numba" not in sys.modules:
+        require_memory(COMPILER_BYTES, "A first run, which compiles its kernels,")
     from famrisk_cli.kernels.compiler import compile_kernel
 
     code = compile_kernel(function, signature, HELPERS, target_machine())

@@ -95,7 +95,7 @@ def _slot(key: int, heads: Integers) -> np.uint64:
 
 @kernel
 def chain_keys(keys: Integers, heads: Integers, following: Integers) -> None:
-    """A hash table: from heads[slot], `following` visits the rows in that slot, ascending, to -1."""
+    """A hash table: from heads[slot], `following` visits that slot's rows, ascending, to -1."""
     for row in range(len(keys) - 1, -1, -1):
         prefetch(heads, _slot(keys[max(0, row - 16)], heads))
         if keys[row] != 0:

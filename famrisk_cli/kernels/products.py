@@ -1,7 +1,7 @@
 """X W and X'R on packed calls, by tables.
 
 A row of calls starts at byte `offsets[row]` of `calls`, four people to a byte, and at least
-`SLACK` readable bytes follow it. Shifts and masks turn four variants' rows into one byte per person,
+`SLACK` readable bytes follow it. Shifts and masks turn four variants' rows into a byte per person,
 which indexes a table of 256 vectors: the four variants' summed contributions for X W, or running
 sums of R for X'R. Sixteen variants go together, so that four tables share one pass over the people.
 """

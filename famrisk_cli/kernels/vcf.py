@@ -64,7 +64,7 @@ def _ends_field(character: int) -> bool:
 
 @inline
 def _call(text: Bytes, at: int, alt: int) -> tuple[int, int, int]:
-    """A GT field: copies of the allele (or NO_CALL, or MALFORMED), the ploidy, and where it ends."""
+    """A GT field: copies of the allele (or NO_CALL or MALFORMED), the ploidy, and its end."""
     copies, ploidy, is_missing = 0, 0, False
     while True:
         number, start = 0, at
@@ -114,7 +114,7 @@ def _number(text: Bytes, at: int) -> tuple[float, int]:
 def _expected_copies(
     text: Bytes, at: int, alt: int, alleles: int, is_dosage: bool
 ) -> tuple[float, int]:
-    """From a DS list, or a GP list of an autosome's pairs (00, 01, 11, 02...) or of haploid calls."""
+    """From a DS list, or a GP list of pairs (00, 01, 11, 02...) or of haploid calls."""
     as_pairs = as_list = everything = 0.0
     item, smaller, larger = 0, 0, 0
     while True:

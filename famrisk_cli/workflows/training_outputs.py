@@ -19,6 +19,7 @@ from famrisk_cli.methods.training import Table, TrainedScore, Training, Trait
 from famrisk_cli.methods.training_calibration import calibrate, held_out_accuracy
 from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.report.training import NULL_MODEL, Draw, summary_table, write_report
+from famrisk_cli.workflows.axes import axes_of
 from famrisk_cli.workflows.overlap import write_training_ids
 from famrisk_cli.workflows.run import Run
 
@@ -130,6 +131,7 @@ def write_scores(
             run, training.matrix.variants, training_frequency(training.traits), weights
         ),
         "covariates": training.covariates.columns,
+        "axes": axes_of(options.covar, training.covariates.terms),
         "traits": entries,
     }
     run.write_document("model", MODEL_KIND, model)

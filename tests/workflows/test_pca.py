@@ -180,3 +180,22 @@ def test_a_frozen_scale_refuses_components_found_anew(cohort, tmp_path):
     fit.table("loadings")[::-1].to_csv(resaved, index=False, float_format="%.6g")
     projected = famrisk_cli.pca(bfile=folder / "new", loadings=resaved, out=tmp_path / "projected")
     assert "adjusted.tsv" in famrisk_cli.score(pcs=projected.files["pcs.tsv"], **options).files
+
+
+@pytest.mark.parametrize("command", ["fit-fh", "mixture", "fblmm"])
+def test_a_model_refuses_covariates_on_other_axes(cohort, tmp_path, command):
+    folder, *_, fit, _ = cohort
+    pcs = fit.table("pcs")
+    pheno = pcs[["FID", "IID"]].assign(status=np.arange(len(pcs)) % 2)
+    pheno.to_csv(tmp_path / "pheno.tsv", sep="\t", index=False)
+    options = {"pheno": tmp_path / "pheno.tsv", "covar": fit.files["pcs.tsv"], "covar_cols": "PC1"}
+    if command == "fit-fh":
+        fitted = famrisk_cli.fit_fh(**options, out=tmp_path / "m")
+    else:
+        options |= {"bfile": folder / "fit", "method": command, "plots": False}
+        fitted = famrisk_cli.train(**options, out=tmp_path / "m")
+    anew = famrisk_cli.pca(bfile=folder / "new", components=2, plots=False, out=tmp_path / "anew")
+    with pytest.raises(InputError, match="comes from other loadings"):
+        famrisk_cli.predict(
+            model=fitted.files["model.json"], covar=anew.files["pcs.tsv"], out=tmp_path / "p"
+        )
