@@ -46,7 +46,7 @@ def _parameter(field: Declared) -> inspect.Parameter:
     option = typer.Option(flag, help=help_text, metavar=metavar, show_default=shown)
     if field.option.positional:
         option = typer.Argument(help=field.option.help, metavar=metavar, show_default=False)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    annotation = Annotated[kind | None, option]
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )

@@ -20,7 +20,8 @@ class Regions:
     def windows(variants: Variants, size: int) -> "Regions":
         """Each chromosome's variants, in file order, cut evenly into runs of at most `size`."""
         order = np.argsort(variants.chrom, kind="stable")
-        names, members = [], []
+        names: list[str] = []
+        members: list[Integers] = []
         for rows in np.split(order, np.flatnonzero(np.diff(variants.chrom[order])) + 1):
             windows = np.array_split(rows, -(-len(rows) // size))
             chrom = chromosome_name(int(variants.chrom[rows[0]]))

@@ -25,7 +25,7 @@ STORED = "stored_array"
 
 def _array_key(values: np.ndarray) -> str:
     """Arrays are named by content: equal ones are stored once, and a wrong file is noticed."""
-    return hashlib.sha256(np.ascontiguousarray(values)).hexdigest()[:20]
+    return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()[:20]
 
 
 def _plain(value: Any, stored: dict[str, np.ndarray], room: list[int]) -> Any:
@@ -37,7 +37,7 @@ def _plain(value: Any, stored: dict[str, np.ndarray], room: list[int]) -> Any:
             stored[key] = value.ravel()
             return {STORED: key, "shape": value.shape}
     if isinstance(value, np.ndarray | np.generic):
-        return np.where(value != value, None, value).tolist()
+        return np.where(value != value, np.array(None), value).tolist()
     if is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Mapping):

@@ -147,4 +147,4 @@ def record_column(what: str, trait: str) -> str:
 
 def residuals_digest(residuals: Floats) -> str:
     """Ties the table to its model, whatever the order of its rows."""
-    return hashlib.sha256(np.sort(residuals[~np.isnan(residuals)]) + 0.0).hexdigest()
+    return hashlib.sha256((np.sort(residuals[~np.isnan(residuals)]) + 0.0).data).hexdigest()

@@ -140,11 +140,12 @@ def parse_pieces(
     while batch:
         require_memory(working := sum(_bytes_to_parse(each, layout) for each in batch), reading)
         places = [layout, *[below] * (len(batch) - 1)]
-        tasks: list[Callable[[], Any]] = [
+        tasks: list[Callable[[], Any]] = [read]
+        tasks += [
             partial(parse_at_once, piece, place, types, quoted)
             for piece, place in zip(batch, places, strict=True)
         ]
-        results = parallel_map(lambda task: task(), [read, *tasks])
+        results = parallel_map(lambda task: task(), tasks)
         tables = []
         for piece, place, quick in zip(batch, places, results[1:], strict=True):
             place = replace(place, first_line=line)

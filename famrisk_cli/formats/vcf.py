@@ -121,8 +121,8 @@ def field_places(formats: list[str]) -> Integers:
 
 def describe_fields(path: Path, fields: Integers, sites: Sites) -> bool:
     """Log which fields are used, and say whether any is a dosage."""
-    has_call, has_dosage, has_probabilities = fields[:, 0] > 0, *(fields[:, 1:] != NO_FIELD).T
-    choice = np.select([has_dosage, has_probabilities, has_call], [0, 1, 2], 3)
+    has_dosage, has_probabilities = np.not_equal(fields[:, 1:], NO_FIELD).T
+    choice: Integers = np.select([has_dosage, has_probabilities, fields[:, 0] > 0], np.arange(3), 3)
     if (choice == 3).any():
         label = sites.label(int(sites.record.searchsorted(np.argmax(choice == 3))))
         raise InputError(f"{path} has no GT, DS or GP field at {label}. Call its genotypes first.")

@@ -42,9 +42,8 @@ class Selection:
     @cached_property
     def squeeze_plan(self) -> tuple[Integers, Integers]:
         """The masks and bit counts of `squeeze_people`."""
-        kept = np.zeros(round_up(self.total, PEOPLE_MULTIPLE), bool)
-        kept[self.index] = True
-        kept = kept.reshape(-1, 32)
+        kept = np.zeros((round_up(self.total, PEOPLE_MULTIPLE) // 32, 32), bool)
+        kept.ravel()[self.index] = True
         word, place = np.nonzero(kept)
         distance = np.cumsum(~kept, axis=1)[word, place]
         marks = np.zeros((1 + SQUEEZE_STEPS, *kept.shape), bool)

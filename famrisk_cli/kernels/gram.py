@@ -44,7 +44,7 @@ def _split_bits(rows: Bytes, at: int) -> tuple[Vector, Vector]:
 
 @inline
 def _sum(counts: Vector) -> int:
-    return np.int64(total(counts))  # type: ignore[return-value]
+    return np.int64(total(counts))
 
 
 @inline

@@ -126,7 +126,7 @@ def _is_base(code: int) -> bool:
 @inline
 def _fit(effect: int, other: int, counted: int, uncounted: int) -> int:
     if other == UNKNOWN:
-        if effect == counted or effect == uncounted:
+        if effect == counted or effect == uncounted:  # noqa: SIM109 (`in` would allocate)
             return DIRECT + (effect != counted)
         if (counted == UNKNOWN) != (uncounted == UNKNOWN):
             return MONOMORPHIC + (counted != UNKNOWN)

@@ -46,7 +46,7 @@ class Associations:
         if not len(tested):
             return np.nan
         quantile = NormalDist().inv_cdf
-        return (quantile(10 ** -min(np.median(tested), 300) / 2) / quantile(1 / 4)) ** 2
+        return (quantile(10 ** -min(float(np.median(tested)), 300) / 2) / quantile(1 / 4)) ** 2
 
     def strongest(self, count: int) -> Integers:
         """The tested variants with the smallest p-values, in the matrix's order."""

@@ -63,8 +63,9 @@ class Tally:
         """Exact p-values among the diploid people; NaN where there are none."""
         counts = self.sums[:, DIPLOID, [TWO, ONE, ZERO]].T.astype(np.int64, order="C")
         p_values = np.empty(len(self.sums))
+        two, one, zero = counts
         parallel_map(
-            lambda rows: exact_p_values(*counts[:, rows], p_values[rows]),
+            lambda rows: exact_p_values(two[rows], one[rows], zero[rows], p_values[rows]),
             spans(len(p_values), 4096),
         )
         return np.where(counts.any(axis=0), p_values, np.nan)

@@ -92,6 +92,11 @@ def declared(options_class: type) -> list[Declared]:
     return found
 
 
+def given(options: Any, group: type) -> list[Declared]:
+    """The group's options that are not at their defaults."""
+    return [field for field in declared(group) if getattr(options, field.name) != field.default]
+
+
 def listed(value: Any) -> list[Any]:
     """The values of an option, whether it was given never, once or many times."""
     if value is None:
@@ -102,10 +107,8 @@ def listed(value: Any) -> list[Any]:
 def command_line(options: Any) -> list[str]:
     """The arguments that give these options in a shell."""
     words = []
-    for field in declared(type(options)):
+    for field in given(options, type(options)):
         value = getattr(options, field.name)
-        if value == field.default:
-            continue
         if isinstance(value, bool):
             words.append(field.flag if value else f"--no-{field.flag[2:]}")
         elif field.option.positional:

@@ -100,17 +100,12 @@ def _draw_inclusion(
     caption = "The posterior chance that a region, or a variant, has more than a background effect."
     with page.plot(f"inclusion{suffix}", caption, width=7.5, height=2.8) as figure:
         axes = figure.subplots()
-        for name, where, inclusion, style in (
-            ("variants", place, trained.variant_inclusion, {"marker": ".", "color": BLUE}),
-            (
-                "regions",
-                place[middles],
-                trained.region_inclusion,
-                {"marker": "s", "color": VERMILION},
-            ),
+        for name, where, inclusion, marker, colour in (
+            ("variants", place, trained.variant_inclusion, ".", BLUE),
+            ("regions", place[middles], trained.region_inclusion, "s", VERMILION),
         ):
             if len(shown := _likeliest(inclusion, MOST_POINTS)):
-                axes.plot(where[shown], inclusion[shown], "", ls="", label=name, **style)
+                axes.plot(where[shown], inclusion[shown], marker, color=colour, label=name)
         names = [chromosome_name(code) for code in codes[labelled]]
         axes.set_xticks((firsts + sizes / 2)[labelled], names)
         axes.set(xlabel="Chromosome", ylabel="Inclusion probability", ylim=(-0.03, 1.03))

@@ -54,7 +54,7 @@ def _genome_axis(variants: Variants) -> tuple[Floats, Flags, dict[float, str]]:
 
 def manhattan(variants: Variants, log10_p: Floats) -> Scatter:
     places, odd, labels = _genome_axis(variants)
-    plot = Scatter(960, 340, (0, 1), (0, 1.05 * max(GENOME_WIDE, np.nanmax(log10_p))))
+    plot = Scatter(960, 340, (0, 1), (0, 1.05 * max(GENOME_WIDE, float(np.nanmax(log10_p)))))
     plot.guide([0, 1], [GENOME_WIDE, GENOME_WIDE])
     below = log10_p <= GENOME_WIDE
     for shown, colour in (

@@ -40,7 +40,7 @@ def _draw_learning(page: Page, suffix: str, curve: Table) -> None:
     order, accuracy = np.argsort(curve["size"]), AXIS_LABELS[str(curve["metric"][0])]
     caption = (
         "The learning curve, with one standard error over the folds. The projection assumes that "
-        "accuracy stays linear in the logarithm of size; in truth it levels off at the heritability."
+        "accuracy stays linear in the logarithm of size; in truth the heritability bounds it."
     )
     with page.plot(f"learning{suffix}", caption, width=4.6, height=3.0) as figure:
         axes = figure.subplots()

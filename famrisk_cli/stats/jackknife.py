@@ -95,7 +95,8 @@ class Sorted:
         return self._merged[0]
 
     def sums_by_block(self, in_ascending_order: Floats | Integers) -> Floats:
-        return np.bincount(self._merged[1], in_ascending_order, len(self.blocks.sizes))
+        sums = np.bincount(self._merged[1], in_ascending_order, len(self.blocks.sizes))
+        return np.asarray(sums, float)
 
     def places(self, thresholds: Floats, side: Side) -> Integers:
         """Thresholds x blocks: where in `values` each would stand within each block."""

@@ -22,7 +22,7 @@ from famrisk_cli.methods.fblmm.fit import GeneticTerms
 from famrisk_cli.methods.fblmm.model import RESIDUAL, TERMS
 from famrisk_cli.methods.fblmm.relatives import FAMILY_TERMS, HOUSEHOLD, KINSHIP, Relatives
 from famrisk_cli.methods.fblmm.study import BY_PERSON, HELD_OUT_SHARE, Study, require_room
-from famrisk_cli.options.declare import declared, expand_names
+from famrisk_cli.options.declare import expand_names, given
 from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.stats.kinship import connected_families
 from famrisk_cli.workflows.cohort import chosen_people, load_covariates, load_outcomes
@@ -92,9 +92,7 @@ def _named_terms(options: TrainOptions, variances: dict[str, float] | None) -> l
 
 
 def _refuse_idle_options(options: TrainOptions, terms: Sequence[str]) -> None:
-    for field in declared(TrainOptions):
-        if getattr(options, field.name) == field.default:
-            continue
+    for field in given(options, TrainOptions):
         if field.flag in OF_OTHER_METHODS:
             raise UsageError(f"{field.flag} does not apply to --method fblmm. Leave it out.")
         if (needed := NEEDED_TERMS.get(field.flag)) and not set(needed) & set(terms):
@@ -240,4 +238,5 @@ def load_inputs(options: TrainOptions, run: Run) -> Inputs:
         )
     if rule != BY_COLUMN and any(HOUSEHOLD in study.relatives.terms for study in studies):
         note(f"There is no household column, so people with the same {rule} share a household.")
-    return Inputs(samples, covariates, matrix and matrix.variants, regions, rows, rule, studies)
+    variants = matrix.variants if matrix else None
+    return Inputs(samples, covariates, variants, regions, rows, rule, studies)

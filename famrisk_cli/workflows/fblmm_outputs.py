@@ -14,6 +14,7 @@ from famrisk_cli.methods.fblmm.study import GROUPS, METRICS, Result
 from famrisk_cli.methods.training import Table
 from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.report.fblmm import cautions, shares_table, validation_table, write_report
+from famrisk_cli.workflows.axes import axes_of
 from famrisk_cli.workflows.fblmm_inputs import Inputs
 from famrisk_cli.workflows.overlap import write_training_ids
 from famrisk_cli.workflows.run import Run
@@ -129,6 +130,7 @@ def write_outputs(
         "family_effects": f"family_effects.{run.options.format}",
         "households": inputs.household_rule,
         "covariates": inputs.covariates.columns,
+        "axes": axes_of(options.covar, inputs.covariates.terms),
         "traits": [_entry(result) for result in results],
     }
     run.write_document("model", MODEL_KIND, model)

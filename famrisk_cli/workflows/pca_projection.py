@@ -67,7 +67,7 @@ def _read_loadings(path: Path, wanted: int | None) -> tuple[Variants, Loadings]:
 def _match(options: PcaOptions, saved: Variants, variants: Variants) -> Match:
     match = match_alleles(VariantKeys(saved), VariantKeys(variants), options.ambiguous)
     counts = np.bincount(match.reason)
-    lost = [f"{counts[r]:,} {Reason(r).name.lower()}" for r in np.flatnonzero(counts) if r]
+    lost = [f"{counts[r]:,} {Reason(r).name.lower()}" for r in range(1, len(counts)) if counts[r]]
     finding = (
         f"{counts[Reason.USED]:,} of the {len(saved):,} variants of {options.loadings} are used"
     )
@@ -130,9 +130,9 @@ def project_people(options: PcaOptions, run: Run, matrix: GenotypeMatrix, file: 
         _restore_fitted(matrix.samples, projected, reference)
     else:
         note("Everyone is taken to be new: the reference's .pcs.tsv is not beside the loadings.")
-    if (unknown := np.isnan(projected).any(axis=1)).any():
+    if len(unknown := np.flatnonzero(np.isnan(projected).any(axis=1))):
         message = (
-            f"{unknown.sum():,} people ({some(matrix.samples.labels(unknown), 3)}) have calls for "
+            f"{len(unknown):,} people ({some(matrix.samples.labels(unknown), 3)}) have calls for "
             f"under {LEAST_WEIGHT:.0%} of some component's weight"
         )
         if unknown.all():

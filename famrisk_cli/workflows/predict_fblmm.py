@@ -1,8 +1,7 @@
 """`famrisk predict` with an FBLMM model: from genotypes, covariates and relatives' outcomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from famrisk_cli.formats.family_effects import PedigreeRows, record_column, resi
 from famrisk_cli.formats.outputs import sibling
 from famrisk_cli.formats.people import People, read_id_list, read_outcome
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
-from famrisk_cli.messages import note, some, warn
+from famrisk_cli.messages import note, warn
 from famrisk_cli.methods.fblmm.model import FblmmModel, Prediction, Records
 from famrisk_cli.methods.fblmm.relatives import Relatives
 from famrisk_cli.options.common import (
@@ -24,17 +23,23 @@ from famrisk_cli.options.common import (
     ReportOptions,
     RunOptions,
 )
-from famrisk_cli.options.declare import declared, expand_names
+from famrisk_cli.options.declare import expand_names
 from famrisk_cli.options.predict import PredictOptions
 from famrisk_cli.workflows.cohort import chosen_people
 from famrisk_cli.workflows.fblmm_families import HOUSEHOLD_RULES, fileset_pedigree, housed_pedigree
 from famrisk_cli.workflows.genotype_input import has_genotypes, open_genotypes
 from famrisk_cli.workflows.overlap import record_origin, training_ids_beside
-from famrisk_cli.workflows.predict_score import frozen_sums, model_covariates, weights_path
 from famrisk_cli.workflows.run import Run
 from famrisk_cli.workflows.scoring import Scorer
+from famrisk_cli.workflows.trained_model import (
+    Entry,
+    chosen_traits,
+    frozen_sums,
+    model_covariates,
+    refuse_unused_options,
+    weights_path,
+)
 
-Entry = Mapping[str, Any]
 USED_GROUPS = (GenotypeOptions, OutcomeOptions, ReportOptions, RunOptions)
 USED_OPTIONS = ("model", "weights", "covar", "score_col", "pedigree", "interval", "contributions")
 COVERAGE = 0.95
@@ -50,32 +55,21 @@ class Trait:
     model: FblmmModel
 
 
-def _refuse_unused_options(options: PredictOptions) -> None:
-    used = {*USED_OPTIONS, *(field.name for group in USED_GROUPS for field in declared(group))}
-    for field in declared(PredictOptions):
-        if field.name not in used and getattr(options, field.name) != field.default:
-            raise UsageError(
-                f"{field.flag} does not apply to {options.model}, an FBLMM model. Leave it out."
-            )
+def _check_options(options: PredictOptions) -> None:
+    refuse_unused_options(options, USED_GROUPS, USED_OPTIONS, "an FBLMM model")
     if options.pheno is None and (options.pheno_col or options.coding):
         raise UsageError("--pheno-col and --coding need --pheno FILE, with relatives' outcomes.")
 
 
 def _traits(options: PredictOptions, entries: Sequence[Entry], covariates: int) -> list[Trait]:
-    by_name = {str(entry["name"]): entry for entry in entries}
-    names = expand_names(options.score_col) or list(by_name)
-    if strange := [name for name in names if name not in by_name]:
-        raise UsageError(
-            f"--score-col {strange[0]} is not in the model: it has {some([*by_name])}."
-        )
     return [
         Trait(
             name,
-            by_name[name]["column"],
-            str(by_name[name]["records_sha256"]),
-            FblmmModel.from_document(by_name[name], covariates),
+            entry["column"],
+            str(entry["records_sha256"]),
+            FblmmModel.from_document(entry, covariates),
         )
-        for name in names
+        for name, entry in chosen_traits(options, entries).items()
     ]
 
 
@@ -156,7 +150,7 @@ def _columns(
 
 
 def predict_fblmm(options: PredictOptions, run: Run, document: Entry) -> None:
-    _refuse_unused_options(options)
+    _check_options(options)
     with interpreting(options.model):
         terms = [Covariate(each["name"], tuple(each["levels"])) for each in document["covariates"]]
         traits = _traits(options, document["traits"], sum(len(term.terms) for term in terms))

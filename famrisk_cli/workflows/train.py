@@ -1,12 +1,11 @@
 """`famrisk train`: each method has its own workflow, imported when it is asked for."""
 
-from importlib import import_module
-
 from famrisk_cli.errors import UsageError
-from famrisk_cli.options.declare import declared
+from famrisk_cli.options.declare import given
 from famrisk_cli.options.fblmm import FblmmOptions
 from famrisk_cli.options.lasso import LassoOptions
 from famrisk_cli.options.train import MixtureOptions, TrainOptions
+from famrisk_cli.workflows.dispatch import workflow_of
 from famrisk_cli.workflows.run import Run
 
 OWN_OPTIONS = {"mixture": MixtureOptions, "lasso": LassoOptions, "fblmm": FblmmOptions}
@@ -14,8 +13,8 @@ OWN_OPTIONS = {"mixture": MixtureOptions, "lasso": LassoOptions, "fblmm": FblmmO
 
 def _refuse_other_methods_options(options: TrainOptions) -> None:
     for method, group in OWN_OPTIONS.items():
-        for field in declared(group):
-            if method != options.method and getattr(options, field.name) != field.default:
+        for field in given(options, group):
+            if method != options.method:
                 raise UsageError(
                     f"{field.flag} belongs to --method {method}, and the method is "
                     f"{options.method}. Leave it out, or give --method {method}."
@@ -24,5 +23,4 @@ def _refuse_other_methods_options(options: TrainOptions) -> None:
 
 def train(options: TrainOptions, run: Run) -> None:
     _refuse_other_methods_options(options)
-    name = f"train_{options.method}"
-    getattr(import_module(f"famrisk_cli.workflows.{name}"), name)(options, run)
+    workflow_of(f"train_{options.method}")(options, run)

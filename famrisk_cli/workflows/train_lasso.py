@@ -15,7 +15,7 @@ from famrisk_cli.methods.lasso.plan import GivenPenalties, Plan, Settings
 from famrisk_cli.methods.lasso.store import Store
 from famrisk_cli.methods.lasso.walk import Path
 from famrisk_cli.methods.training import TrainedScore, Training, Trait
-from famrisk_cli.options.declare import Names, declared, expand_names, listed
+from famrisk_cli.options.declare import Names, expand_names, given, listed
 from famrisk_cli.options.train import TrainOptions
 from famrisk_cli.report.lasso import draw_lasso
 from famrisk_cli.resources import spans
@@ -36,15 +36,14 @@ TUNING_FLAGS = ("--protocol", "--folds", "--blend", "--learning-curve")
 
 
 def _check(options: TrainOptions) -> None:
-    fields = declared(TrainOptions)
-    given = {field.flag for field in fields if getattr(options, field.name) != field.default}
+    flags = {field.flag for field in given(options, TrainOptions)}
     for flag, needed in NEEDS.items():
-        if flag in given and needed not in given:
+        if flag in flags and needed not in flags:
             raise UsageError(f"{flag} has no effect without {needed}. Give both, or neither.")
-    if {"--penalty", "--path"} <= given:
+    if {"--penalty", "--path"} <= flags:
         raise UsageError("--penalty and --path both set the penalties. Give one of them.")
-    for fixed in given & {"--penalty", "--path"}:
-        for flag in (flag for flag in TUNING_FLAGS if flag in given):
+    for fixed in flags & {"--penalty", "--path"}:
+        for flag in (flag for flag in TUNING_FLAGS if flag in flags):
             raise UsageError(f"{flag} is for tuning, which {fixed} turns off. Give one of them.")
     if options.residualise == "covariates" and options.covar is None:
         raise UsageError("--residualise covariates needs --covar FILE, with age and sex.")

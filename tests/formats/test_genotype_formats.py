@@ -190,12 +190,14 @@ def test_other_commands_take_every_format(peer, imputed, tmp_path):
         {"vcf": tmp_path / "x.vcf.gz"},
     ):
         common = {**genotypes, "out": tmp_path / "o", "plots": False}
-        famrisk_cli.qc(**genotypes, out=tmp_path / "o")
+        # plink2's random dosages leave a fifth of the calls missing.
+        lenient = {"mind": 1, "geno": 1}
+        famrisk_cli.qc(**genotypes, **lenient, out=tmp_path / "o")
         results.append(
             [
                 famrisk_cli.gwas(**common, pheno=pheno).table("gwas").p,
                 famrisk_cli.pca(**common).table("pcs").PC1.abs(),
-                famrisk_cli.train(**common, pheno=pheno).table("weights").y,
+                famrisk_cli.train(**common, **lenient, pheno=pheno).table("weights").y,
             ]
         )
     for other in results[1:]:

@@ -76,9 +76,8 @@ class Progress:
     @staticmethod
     def from_state(state: State) -> "Progress":
         rest = {name: value if np.ndim(value) else value.item() for name, value in state.items()}
-        prior, effects = (
-            kind(*(rest.pop(name) for name in kind.__annotations__)) for kind in (Prior, Effects)
-        )
+        prior = Prior(*map(rest.pop, Prior.__annotations__))
+        effects = Effects(*map(rest.pop, Effects.__annotations__))
         return Progress(prior=prior, effects=effects, **rest)
 
 

@@ -84,4 +84,5 @@ def background_variance(
     excess = _excess(sweeper, term, [score / np.sqrt(scale) for score in scores])
     if excess <= 0 or (information := _information(sweeper, term, seed)) <= 0:
         return 0.0
-    return EVEN_SHARE * min(scale * excess / information, variance / design.unit_counts[term])
+    most = variance / design.unit_counts[term]
+    return EVEN_SHARE * float(min(scale * excess / information, most))

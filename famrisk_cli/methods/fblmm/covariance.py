@@ -54,7 +54,8 @@ class FamilyCovariance:
         remove_family_effects(
             *(pattern.starts, pattern.rows, factor, relatives.nodes, loadings),
             *(np.ones(len(everyone)), everyone, 0),
-            *(weighted, effects, np.empty_like(weighted), Lanes(lanes)),
+            *(weighted, effects, np.empty_like(weighted)),
+            Lanes(lanes),
         )
         return effects[relatives.nodes]
 

@@ -92,7 +92,7 @@ def _first_progress(outcome: Outcome, relatives: Relatives, settings: Settings) 
     values = outcome.values
     responses, weights = first_sites(values) if outcome.binary else (values, np.ones(people))
     ratios = [fixed[term] / fixed[RESIDUAL] if fixed else FIRST_RATIO for term in relatives.terms]
-    prior = Prior.with_inclusion(np.zeros(len(GENETIC_TERMS)), 1, np.ones(len(GENETIC_TERMS)))
+    prior = Prior.with_inclusion(np.zeros(len(GENETIC_TERMS), int), 1, np.ones(len(GENETIC_TERMS)))
     return Progress(responses, weights, np.array(ratios), 1.0, prior, Effects.none(people, 0, 1))
 
 

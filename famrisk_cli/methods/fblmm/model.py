@@ -169,5 +169,5 @@ class FblmmModel:
         """From 0 to 100. People who tie, to within rounding, get the middle of their range."""
         levels = 100 * (np.arange(len(self.slices)) + 0.5) / len(self.slices)
         margin = 1e-7 * np.ptp(self.slices) + 1e-12 * np.abs(self.slices).max()
-        ends = (np.interp(estimates + side, self.slices, levels) for side in (-margin, margin))
-        return sum(ends) / 2
+        low, high = (np.interp(estimates + side, self.slices, levels) for side in (-margin, margin))
+        return (low + high) / 2

@@ -95,7 +95,8 @@ class Study:
         held_out = validation_set(self.samples, cases, HELD_OUT_SHARE, seed, families)
         training, values = np.flatnonzero(~held_out), self.outcome.values[held_out]
         trained = self.train(training, checkpoint, name)
-        model, genetic = trained.model, np.zeros(len(values))
+        model = trained.model
+        genetic: Floats = np.zeros(len(values))
         if self.matrix is not None:
             coding, unseen = (
                 allele_counts(2 * trained.frequency),

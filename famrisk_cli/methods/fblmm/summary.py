@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +39,9 @@ class Trained:
 
     @staticmethod
     def from_state(stored: State, prefix: str) -> "Trained":
-        state = {name: stored[prefix + name] for name in Trained.__annotations__}
+        state: dict[str, Any] = {name: stored[prefix + name] for name in Trained.__annotations__}
         entry = json.loads(str(state["model"]))
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "model": FblmmModel.from_document(entry, len(entry["coefficients"]) - 1),
             "records": Records(*state["records"]),
             "converged": bool(state["converged"]),
@@ -59,7 +60,7 @@ def _genetic_variances(fit: Fit, seed: int) -> tuple[dict[str, float], Panels]:
         fitted = Panels.zeros(people, starts)
         for slab in design.slabs:
             slab.add_effects(effects.means[term, :, slab.span].T, fitted)
-        own = fit.sweeper.probes(effects, seed, (term,)).matrix()
+        own = fit.sweeper.probes(effects, seed, (int(term),)).matrix()
         # The terms' covariance is split between them, so that the shares add up.
         explained = max(np.mean(fitted.matrix() * total), 0)
         variances[GENETIC_TERMS[term]] = float(explained + np.mean(own**2))
@@ -112,7 +113,8 @@ def _model(fit: Fit, seed: int, score_mean: float) -> FblmmModel:
 def summarise(fit: Fit, covariates: Floats, seed: int) -> Trained:
     now, design = fit.progress, fit.sweeper.design
     count = len(design.singles)
-    weights = frequency = np.empty(0)
+    frequency: Floats = np.empty(0)
+    weights = frequency
     if fit.moments is not None:
         effects = np.bincount(design.variants, now.effects.means.sum(axis=0).mean(axis=0), count)
         weights = effects / np.where(fit.moments.squares > 0, fit.moments.sd, np.inf)

@@ -61,7 +61,7 @@ def _held_out_z(problem: Problem, scores: Floats) -> float:
     outcome, scores = problem.adjusted(problem.outcome[problem.held_out]), problem.adjusted(scores)
     spread = (outcome @ outcome) * (scores @ scores) / len(outcome)
     widening = 1 + (len(problem.folds) - 1) / (problem.parts - 1)
-    return float(outcome @ scores / np.sqrt(max(spread * widening, 1e-300)))
+    return float(outcome @ scores / np.sqrt(np.maximum(spread * widening, 1e-300)))
 
 
 def _tuning_table(search: Search, chosen: dict[Candidate, float]) -> Table:
@@ -110,7 +110,7 @@ def _solve_as_bolt(
     for task, fitted in zip(tasks, multiply_each(matrix, pairs), strict=True):
         y = task.design.project(task.problem.outcome[task.design.people])
         total = y @ (y - fitted[:, 0]) / (y @ y) / (1 - task.priors[0].h2)
-        scales.append(np.sqrt(max(total, 1e-3)))
+        scales.append(np.sqrt(np.maximum(total, 1e-3)))
         problem = replace(task.problem, outcome=task.problem.outcome / scales[-1])
         scaled.append(replace(task, problem=problem))
     solved = solve(matrix, scaled, effort, checkpoint, "Refitting")

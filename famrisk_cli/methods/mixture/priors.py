@@ -114,6 +114,8 @@ class MixtureRule:
         padded[0, :, :columns], padded[1, :, :columns] = gradient, effects
         moved = np.empty(padded.shape[2], np.float32)
         scratch = np.empty((size, 4, WIDTH), np.float32), np.empty((size, WIDTH), np.float32)
-        update_effects(gram, *padded, scales, self._priors, self._most_passes, moved, *scratch)
+        update_effects(
+            gram, padded[0], padded[1], scales, self._priors, self._most_passes, moved, *scratch
+        )
         effects[:] = padded[1, :, :columns]
         return moved[:columns]

@@ -78,7 +78,7 @@ def _change(fit: Fit) -> float:
 
 
 def _state(fits: Sequence[Fit], sweeps: Integers) -> State:
-    state = {"sweeps": sweeps}
+    state: dict[str, np.ndarray] = {"sweeps": sweeps}
     for number, fit in enumerate(fits):
         state |= {f"{number}.{name}": getattr(fit, name) for name in SAVED}
         state[f"{number}.residuals"] = fit.residuals.data

@@ -66,7 +66,7 @@ class Search:
     def _near_the_best(self, near: Callable[[Prior], list[Prior]]) -> list[Proposal]:
         """The best prior again, so that it has as many sweeps as its rivals, and then new ones."""
         ranked, tried = self.ranked()[:SURVIVORS], {each.prior for each in self.candidates}
-        proposals = {ranked[0].prior: ranked[0]}
+        proposals: dict[Prior, Candidate | None] = {ranked[0].prior: ranked[0]}
         for parent in ranked:
             for prior in near(parent.prior):
                 if prior not in tried:

@@ -51,7 +51,7 @@ class Account:
 
     @property
     def used(self) -> int:
-        return np.count_nonzero(self.kept) + len(self.plan.assumed[0])
+        return int(np.count_nonzero(self.kept)) + len(self.plan.assumed[0])
 
     @property
     def _missed(self) -> Flags:
@@ -59,7 +59,7 @@ class Account:
 
     @property
     def overlap(self) -> float:
-        return self.used / max(1, self.used + np.count_nonzero(self._missed))
+        return self.used / max(1, self.used + int(np.count_nonzero(self._missed)))
 
     @property
     def weight_share(self) -> float:

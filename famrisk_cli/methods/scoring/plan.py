@@ -148,7 +148,8 @@ class Planner:
         reason, used = self._labels(values, match)
         in_score = values != 0
         frequency = self._frequency
-        imputed = assumed = np.empty(0, np.int64)
+        assumed: Integers = np.empty(0, np.int64)
+        imputed = assumed
         if frozen:
             place = KeyTable.of(frozen.rows).find(hashes)
             frequency = np.append(frozen.frequency, np.nan)[place]
