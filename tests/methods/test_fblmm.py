@@ -84,14 +84,26 @@ def test_family_variances_are_those_of_reml(cohort):
     np.testing.assert_allclose(found.variance, best, atol=0.03)
 
 
-def test_selection_agrees_with_a_gibbs_sampler(cohort):
-    trained, found = fit(cohort, EVERY, inclusion=0.2)
-    sampled, chosen = dense.gibbs(cohort, EVERY, 0.2)
-    assert np.std(found.prediction - sampled) < 0.03 * np.std(sampled)
-    assert np.std(dense.blup(cohort, EVERY) - sampled) > 0.15 * np.std(sampled)
-    tables = (trained.table(f"{unit}_inclusion") for unit in ("variant", "region"))
-    inclusion = pd.concat(tables).inclusion_trait.dropna()
-    np.testing.assert_allclose(inclusion, chosen, atol=0.15)
+# Mean-field inference gives a signal that a variant and its region share to one of them, where the
+# sampler divides it. So the two terms together agree less closely than each does alone.
+@pytest.mark.parametrize("seed", [1, 3, 9, 12])
+@pytest.mark.parametrize(
+    ("terms", "prediction_gap", "inclusion_gap"),
+    [("variants", 0.03, 0.07), ("regions", 0.07, 0.15), ("variants regions", 0.2, None)],
+)
+def test_selection_agrees_with_a_gibbs_sampler(
+    tmp_path, seed, terms, prediction_gap, inclusion_gap
+):
+    cohort = dense.tangled_cohort(tmp_path, seed=seed)
+    variances = {term: EVERY[term] for term in terms.split()} | FAMILY
+    trained, found = fit(cohort, variances, inclusion=0.2)
+    sampled, chosen = dense.gibbs(cohort, variances, 0.2)
+    gap = np.std(found.prediction - sampled)
+    assert gap < prediction_gap * np.std(sampled)
+    assert gap < 0.6 * np.std(dense.blup(cohort, variances) - sampled)
+    if inclusion_gap:
+        inclusion = trained.table(f"{terms.removesuffix('s')}_inclusion").inclusion_trait.dropna()
+        np.testing.assert_allclose(inclusion, chosen, atol=inclusion_gap)
 
 
 @pytest.mark.parametrize("genetic", [{}, {"variants": 0.3, "regions": 0.25}])

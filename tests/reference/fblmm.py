@@ -19,9 +19,15 @@ WEIGHTS = {
 }
 
 
-def tangled_cohort(folder, families=8, size=40, variants=40):
+def symmetric_root(covariance):
+    """Unlike the eigenvectors it is unique, so a seed gives the same draws on every CPU."""
+    values, axes = np.linalg.eigh(covariance)
+    return axes * np.sqrt(values.clip(0)) @ axes.T
+
+
+def tangled_cohort(folder, families=8, size=40, variants=40, seed=3):
     """Inbred families with twins, half siblings and absent rows. One family is wholly held out."""
-    rng = np.random.default_rng(3)
+    rng = np.random.default_rng(seed)
     parts = [random_pedigree(size, seed) for seed in range(families)]
     kinship = np.zeros((families * size, families * size))
     for number, part in enumerate(parts):
@@ -38,7 +44,7 @@ def tangled_cohort(folder, families=8, size=40, variants=40):
     calls[rng.random(calls.shape) < 0.005] = np.nan
     table["age"] = rng.normal(50, 10, people)
     truth = 0.03 * table.age + genetic + 0.4 * rng.normal(size=people)[homes]
-    truth += 0.6 * rng.multivariate_normal(np.zeros(people), kinship, method="eigh")
+    truth += 0.6 * symmetric_root(kinship) @ rng.normal(size=people)
     truth += 0.7 * rng.normal(size=people)
     new = ((np.arange(people) % 5 == 0) | (table.FID == "f0")).to_numpy()
     table["trait"] = truth.mask(new)
@@ -110,6 +116,7 @@ def gibbs(cohort, variances, inclusion, draws=1500):
     blocks = [
         z * np.sqrt(variances[term] / len(own) / inclusion)
         for term, own in units(cohort).items()
+        if term in variances
         for z in own
     ]
     columns, ends = np.hstack(blocks), np.cumsum([z.shape[1] for z in blocks])
@@ -136,8 +143,8 @@ def probit_gibbs(cohort, variances, draws=4000):
     rng, old, new = np.random.default_rng(0), ~cohort.new, cohort.new
     prior = covariance(cohort, variances) + 100 * cohort.covariates @ cohort.covariates.T
     gain = np.linalg.solve(prior[np.ix_(old, old)] + np.eye(old.sum()), prior[old]).T
-    values, axes = np.linalg.eigh(prior - gain @ prior[old])
-    root, sign = axes * np.sqrt(values.clip(0)), 2 * cohort.table.status[old].to_numpy() - 1
+    root = symmetric_root(prior - gain @ prior[old])
+    sign = 2 * cohort.table.status[old].to_numpy() - 1
     effects, risk = np.zeros(len(old)), np.zeros(new.sum())
     for draw in range(-200, draws):
         own = -sign * ndtri(rng.random(len(sign)) * ndtr(sign * effects[old]))

@@ -132,8 +132,9 @@ class Ascent:
             return replace(after, stride=stride, converged=is_done)
         if now.stride > 1:
             return replace(now, stride=1.0)
-        # Only rounding can undo a plain sweep.
-        return replace(now, stale_sweeps=SWEEPS_PER_COVARIANCE, converged=now.covariance_is_final)
+        # Only rounding can undo a plain sweep, so there is nothing left to gain.
+        trace, is_done = np.append(now.trace, now.bound), now.covariance_is_final
+        return replace(now, trace=trace, stale_sweeps=SWEEPS_PER_COVARIANCE, converged=is_done)
 
     def _better_ratios(
         self, now: Progress, projection: Projection, errors: Panels, boost: float
