@@ -67,8 +67,8 @@ def _many_files(work: Path) -> Iterator[Row]:
 def _long_file(work: Path) -> Iterator[Row]:
     prefix, weights = random_fileset(work, 60, 7_000_000), random_weights(work, 7_000_000)
     arguments = ("--bfile", prefix, "--weights", weights, "--out", work / "formats")
-    ours = famrisk("score", *arguments, "--dry-run")
-    theirs = measure(sys.executable, "-c", READ_BOTH, weights, f"{prefix}.bim", repeats=2)
+    ours = famrisk("score", *arguments, "--dry-run", repeats=5)
+    theirs = measure(sys.executable, "-c", READ_BOTH, weights, f"{prefix}.bim", repeats=5)
     yield within("matching 7 million weights", ours.seconds, "pyarrow's read", theirs.seconds, 3)
 
 

@@ -80,6 +80,7 @@ def random_weights(work: Path, variants: int, scores: int = 1, used: int | None 
     return path
 
 
-def plink2_score(weights: Path, scores: int = 1) -> list[object]:
+def plink2_score(weights: Path, scores: int = 1, *modifiers: str) -> list[object]:
     columns = "6" if scores == 1 else f"6-{5 + scores}"
-    return ["--score", weights, 1, 4, "header", "cols=scoresums", "--score-col-nums", columns]
+    layout = [1, 4, "header", "cols=scoresums", *modifiers]
+    return ["--score", weights, *layout, "--score-col-nums", columns]

@@ -89,7 +89,7 @@ def commands(work: Path, case: Case) -> dict[str, tuple[list, list]]:
     """famrisk's arguments and plink2's for each job."""
     weights, pheno = random_weights(work, case.variants), ["--pheno", _outcome(case.prefix)]
     if len(_people(case.prefix)) == 1:
-        return {"score": (["--weights", weights], [*plink2_score(weights), "no-mean-imputation"])}
+        return {"score": (["--weights", weights], plink2_score(weights, 1, "no-mean-imputation"))}
     filters = ["--geno", 0.5, "--mind", 0.5, "--maf", 1e-5, "--hwe", 1e-10]
     reports = ["--freq", "--missing", "--hardy", "--write-snplist", "--write-samples"]
     return {

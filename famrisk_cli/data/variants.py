@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from famrisk_cli.data.arrays import Flags, Integers, Text, factorize, join_text, take, to_arrow
+from famrisk_cli.resources import parallel_map, spans
 
 UNPLACED, X, Y, PSEUDO_AUTOSOMAL, MITOCHONDRIAL = 0, 23, 24, 25, 26
 NAMED_CHROMOSOMES = {"X": X, "Y": Y, "XY": PSEUDO_AUTOSOMAL, "MT": MITOCHONDRIAL}
@@ -26,8 +27,14 @@ def chromosome_code(name: str) -> int:
 
 
 def chromosome_codes(names: Text) -> Integers:
-    index, distinct = factorize(names)
-    return np.array([*map(chromosome_code, distinct), UNPLACED], np.int32)[index]
+    codes = np.empty(len(names), np.int32)
+
+    def fill(rows: slice) -> None:
+        index, distinct = factorize(names[rows])
+        codes[rows] = np.array([*map(chromosome_code, distinct), UNPLACED], np.int32)[index]
+
+    parallel_map(fill, spans(len(names), 1 << 18))
+    return codes
 
 
 def chromosome_name(code: int) -> str:

@@ -1,8 +1,9 @@
 """PLINK 1 filesets, with the `.bed` mapped into memory."""
 
+import filecmp
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -21,6 +22,7 @@ from famrisk_cli.formats.tables import Table, table_at
 from famrisk_cli.genotypes.matrix import MOST_CHUNK_VARIANTS
 from famrisk_cli.genotypes.packed import PackedBlock
 from famrisk_cli.kernels.products import GROUP, SLACK
+from famrisk_cli.resources import parallel_map
 
 MAGIC = b"\x6c\x1b\x01"
 BIM_COLUMNS = ("chrom", "variant_id", "centimorgans", "pos", "allele_1", "allele_2")
@@ -52,10 +54,14 @@ def _read_plink_table(path: Path, names: tuple[str, ...], unused: tuple[str, ...
 
 def read_positions(table: Table, name: str) -> Integers:
     """Base-pair positions; 0 where there is none."""
-    values = np.nan_to_num(table.numbers(name))
-    if (wrong := (values != np.rint(values)) | (np.abs(values) >= 2**31)).any():
-        table.fail(name, wrong, "is not a position. Write a whole number below 2^31.")
-    return values.astype(np.int32)
+    values = table.numbers(name)
+    with np.errstate(invalid="ignore"):
+        positions = values.astype(np.int32)
+    if (changed := positions != values).any():
+        if (wrong := changed & ~np.isnan(values)).any():
+            table.fail(name, wrong, "is not a position. Write a whole number below 2^31.")
+        positions[changed] = 0
+    return positions
 
 
 def read_bim(path: Path) -> Variants:
@@ -161,9 +167,22 @@ def _check_bed(source: BedSource) -> None:
         )
 
 
+def open_beds(prefixes: Sequence[str]) -> list[BedSource]:
+    """A `.fam` that is a copy of the first, as a chromosome's often is, is not parsed again."""
+    prefixes = [p if os.path.exists(f"{p}.bed") else p.removesuffix(".bed") for p in prefixes]
+    first = Path(f"{prefixes[0]}.fam")
+    shared = read_fam(first)
+
+    def open_one(prefix: str) -> BedSource:
+        fam = Path(f"{prefix}.fam")
+        is_copy = fam == first or (fam.is_file() and filecmp.cmp(fam, first, shallow=False))
+        samples, sex = shared if is_copy else read_fam(fam)
+        source = BedSource(Path(f"{prefix}.bed"), samples, sex, read_bim(Path(f"{prefix}.bim")))
+        _check_bed(source)
+        return source
+
+    return parallel_map(open_one, prefixes)
+
+
 def open_bed(prefix: str) -> BedSource:
-    prefix = prefix.removesuffix(".bed") if not os.path.exists(f"{prefix}.bed") else prefix
-    samples, sex = read_fam(Path(f"{prefix}.fam"))
-    source = BedSource(Path(f"{prefix}.bed"), samples, sex, read_bim(Path(f"{prefix}.bim")))
-    _check_bed(source)
-    return source
+    return open_beds([prefix])[0]

@@ -11,7 +11,7 @@ FORMULA = r"('*(?:[=@]|[+-](?s:.*)[(|!]))"
 
 def _any_starts_with(cells: Text, marks: bytes) -> bool:
     offsets, characters = text_bytes(cells)
-    if not len(characters):
+    if not len(characters) or characters[offsets[0] : offsets[-1]].min(initial=255) > max(marks):
         return False
     initials = np.zeros(256, bool)
     initials[list(marks)] = True

@@ -7,9 +7,10 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -26,7 +27,7 @@ from famrisk_cli.resources import budget, parallel_map, spans
 if TYPE_CHECKING:
     import pandas as pd
 
-CELLS_PER_PIECE = 200_000
+CELLS_PER_PIECE = 100_000
 TEXT_COLUMNS = ("FID", "IID", "variant_id", "chrom", "effect_allele", "other_allele", "group")
 
 Columns = Mapping[str, Any]
@@ -57,16 +58,22 @@ def _quoted(cells: Any) -> Any:
 
 
 def _tsv_lines(columns: list[Any]) -> memoryview:
-    rows = join_text(*(_quoted(whole(column)) for column in columns), separator="\t")
-    offsets, characters = text_bytes(join_text(rows, word(""), separator="\n"))
+    *cells, last = (_quoted(whole(column)) for column in columns)
+    ended = join_text(last, word(""), separator="\n")
+    offsets, characters = text_bytes(join_text(*cells, ended, separator="\t"))
     return characters[: offsets[-1]].data
 
 
 def write_tsv_rows(file: BinaryIO, table: Any) -> None:
     """Append an Arrow table's rows. Numbers take the fewest digits that read back exactly."""
     pieces = spans(table.num_rows, max(1, CELLS_PER_PIECE // table.num_columns))
-    for batch in spans(len(pieces), 2 * budget().threads):
-        file.writelines(parallel_map(lambda rows: _tsv_lines(table[rows].columns), pieces[batch]))
+    lines: list[Any] = []
+    for batch in spans(len(pieces), 4 * budget().threads - 1):
+        # One thread writes the last batch while the others start on this one.
+        tasks: list[Callable[[], Any]] = [partial(file.writelines, lines)]
+        tasks += [partial(_tsv_lines, table[rows].columns) for rows in pieces[batch]]
+        lines = parallel_map(lambda task: task(), tasks)[1:]
+    file.writelines(lines)
 
 
 def write_table(path: Path, columns: Columns) -> None:

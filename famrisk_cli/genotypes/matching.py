@@ -51,19 +51,20 @@ class Match:
 
 def _search(
     weights: VariantKeys, rows: Integers | slice, key: str, genotypes: VariantKeys, table: KeyTable
-) -> tuple[Integers, Integers]:
+) -> tuple[Integers, Integers, Flags]:
     wanted, alleles, ids = getattr(weights, key)[rows], weights.alleles[rows], weights.ids[rows]
     names_one = not alleles[:, 1].all()
     as_written = genotypes.alleles_as_written if names_one else genotypes.alleles
     among = (table.keys, table.heads, table.following, genotypes.alleles, as_written, genotypes.ids)
     found, fits = np.empty(len(wanted), np.int32), np.empty(len(wanted), np.int8)
+    same_id = np.empty(len(wanted), bool)
     parallel_map(
         lambda part: find_variants(
-            wanted[part], alleles[part], ids[part], *among, found[part], fits[part]
+            wanted[part], alleles[part], ids[part], *among, found[part], fits[part], same_id[part]
         ),
         thread_spans(len(wanted)),
     )
-    return found, fits
+    return found, fits, same_id
 
 
 def _has_rsid(keys: VariantKeys, rows: Integers) -> Flags:
@@ -74,12 +75,12 @@ def _locate(
     weights: VariantKeys, genotypes: VariantKeys, heed_ids: bool
 ) -> tuple[Integers, Integers, bool]:
     """By site, and by ID where that fails. If shared IDs mostly differ in site, by ID alone."""
-    found, fits = _search(weights, slice(None), "sites", genotypes, genotypes.by_site)
-    confirmed = (fits >= MONOMORPHIC) & (genotypes.ids[found] == weights.ids) & (weights.ids != 0)
+    found, fits, same_id = _search(weights, slice(None), "sites", genotypes, genotypes.by_site)
+    confirmed = (fits >= MONOMORPHIC) & same_id
     doubtful = np.flatnonzero(~confirmed & (weights.ids != 0))
     if not len(doubtful):
         return found, fits, False
-    by_id, id_fits = _search(weights, doubtful, "ids", genotypes, genotypes.by_id)
+    by_id, id_fits, _ = _search(weights, doubtful, "ids", genotypes, genotypes.by_id)
     own_site, site = weights.sites[doubtful], genotypes.sites[by_id]
     moved = (id_fits >= MONOMORPHIC) & (own_site != 0) & (site != 0) & (own_site != site)
     if moved.any():
@@ -111,11 +112,14 @@ def match_alleles(
     found, fits, build_mismatch = _locate(weights, genotypes, heed_ids)
     swapped, kind = (fits & SWAPPED).view(bool), fits & ~SWAPPED
     reason = REASON_OF_FIT[fits]
-    effect, other = weights.alleles.T
-    pair_sum = effect + other
+    # As bytes, with every allele that is not one base as one more code.
+    small = np.empty_like(weights.alleles, np.int8)
+    effect, other = np.minimum(weights.alleles, COMPLEMENT_SUM + 1, out=small, casting="unsafe").T
+    are_complements = effect + other == COMPLEMENT_SUM
     if (names_one := np.flatnonzero(other == UNKNOWN)).size:
-        pair_sum[names_one] = genotypes.alleles[found[names_one]].sum(axis=1)
-    palindromic = (pair_sum == COMPLEMENT_SUM) & (reason == Reason.USED)
+        pair_sum = genotypes.alleles[found[names_one]].sum(axis=1)
+        are_complements[names_one] = pair_sum == COMPLEMENT_SUM
+    palindromic = are_complements & (reason == Reason.USED)
     telling = ~palindromic & (effect < COMPLEMENT_SUM) & (other < COMPLEMENT_SUM)
     flipped = kind == FLIPPED
     same = np.count_nonzero(telling & (kind == DIRECT))

@@ -5,7 +5,7 @@ Stored references hold these hashes, so they must never change.
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Bytes, Integers
+from famrisk_cli.data.arrays import Bytes, Flags, Floats, Integers
 from famrisk_cli.kernels.jit import inline, kernel
 from famrisk_cli.kernels.vectors import prefetch
 
@@ -159,6 +159,7 @@ def find_variants(
     ids: Integers,
     found: Integers,
     fits: Integers,
+    same_id: Flags,
 ) -> None:
     """Each weight's best-fitting variant among those with its key; then by ID; then the first."""
     for weight in range(len(wanted)):
@@ -177,6 +178,7 @@ def find_variants(
                 tied = tied or not (_is_base(effect) and _is_base(other))
             row = _next_with(key, following[row], keys, following)
         found[weight], fits[weight] = best, TIED if tied else best_fit
+        same_id[weight] = best >= 0 and best_rank & 1 == 1
 
 
 @kernel
@@ -188,7 +190,11 @@ def hash_rows(ids: Integers, sites: Integers, alleles: Integers, keys: Integers)
 
 
 @kernel
-def hash_score(keys: Integers, bits: Integers, digest: Integers) -> None:
-    """Add up a hash of each key and the bits of its weight, so that the rows' order is moot."""
+def hash_score(
+    keys: Integers, salt: int, weights: Floats, bits: Integers, digest: Integers
+) -> None:
+    """Add up a hash of the key and bits of each row with a weight, so that their order is moot."""
+    total = 0
     for row in range(len(keys)):
-        digest[0] += mix(keys[row] ^ mix(bits[row]))
+        total += mix((keys[row] + salt) ^ mix(bits[row])) * (weights[row] != 0)
+    digest[0] += total

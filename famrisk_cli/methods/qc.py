@@ -5,6 +5,7 @@ As in PLINK, males have one copy of X, only males have Y, and everyone has one c
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,28 +33,31 @@ def ratio(part: Floats | Integers, whole: Floats | Integers) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """`sums[j, ploidy]` is the people with each code, and then their summed dosage.
+    """`sums[ploidy, :, j]` is variant j's people with each code, and then their summed dosage.
 
     Tallies of different people add up, and tallies of different variants concatenate.
     """
 
     sums: Floats
 
-    @property
+    @cached_property
     def counts(self) -> Integers:
-        return self.sums[:, :, :DOSAGE_SUM].sum(axis=1).astype(np.int64)
+        """Codes x variants."""
+        diploid, haploid = self.sums[:, :DOSAGE_SUM]
+        return np.add(diploid, haploid, out=np.empty(diploid.shape, np.int32), casting="unsafe")
 
-    @property
+    @cached_property
     def missing_rate(self) -> Floats:
-        counts = self.counts
-        return ratio(counts[:, MISSING], counts.sum(axis=1))
+        return ratio(self.counts[MISSING], self.counts.sum(axis=0, dtype=np.int32))
 
-    @property
+    @cached_property
     def allele_copies(self) -> tuple[Floats, Floats]:
         """Copies of the counted allele, and of both alleles."""
-        share = np.array([1, 0.5])
-        called = self.sums[:, :, TWO] + self.sums[:, :, ONE] + self.sums[:, :, ZERO]
-        return self.sums[:, :, DOSAGE_SUM] @ share, 2 * called @ share
+        diploid, haploid = self.sums
+        alleles = self.counts[TWO] + self.counts[ONE] + self.counts[ZERO] + diploid[TWO]
+        alleles += diploid[ONE]
+        alleles += diploid[ZERO]
+        return diploid[DOSAGE_SUM] + haploid[DOSAGE_SUM] / 2, alleles
 
     @property
     def frequency(self) -> Floats:
@@ -61,48 +65,51 @@ class Tally:
 
     def hardy_weinberg(self) -> Floats:
         """Exact p-values among the diploid people; NaN where there are none."""
-        counts = self.sums[:, DIPLOID, [TWO, ONE, ZERO]].T.astype(np.int64, order="C")
-        p_values = np.empty(len(self.sums))
-        two, one, zero = counts
-        parallel_map(
-            lambda rows: exact_p_values(two[rows], one[rows], zero[rows], p_values[rows]),
-            spans(len(p_values), 4096),
-        )
-        return np.where(counts.any(axis=0), p_values, np.nan)
+        p_values = np.empty(self.sums.shape[2])
+
+        def test(rows: slice) -> None:
+            two, one, zero = self.sums[DIPLOID, [TWO, ONE, ZERO], rows].astype(np.int64, order="C")
+            exact_p_values(two, one, zero, p_values[rows])
+            p_values[rows][two + one + zero == 0] = np.nan
+
+        parallel_map(test, spans(len(p_values), 4096))
+        return p_values
 
 
-def _code_and_dosage_sums(matrix: GenotypeMatrix) -> Floats:
-    sums = np.empty((matrix.shape[1], DOSAGE_SUM + 1))
+def _sum_codes(matrix: GenotypeMatrix, sums: Floats, missing: Integers | None = None) -> Floats:
     for variants, block in matrix.blocks():
-        sums[variants, :DOSAGE_SUM] = counts = block.counts()
-        sums[variants, DOSAGE_SUM] = (
-            2 * counts[:, TWO] + counts[:, ONE]
+        sums[:DOSAGE_SUM, variants] = counts = block.counts().T
+        sums[DOSAGE_SUM, variants] = (
+            2 * counts[TWO] + counts[ONE]
             if isinstance(block, PackedBlock)
             else block.power_sums()[:, 1]
         )
+        if missing is not None and counts[MISSING].any():
+            missing += block.missing_by_person()
     return sums
 
 
-def tally(matrix: GenotypeMatrix) -> Tally:
-    """One pass, and a second over the males' X and Y."""
+def tally(matrix: GenotypeMatrix, missing: Integers | None = None) -> Tally:
+    """One pass, and a second over the males' X and Y. Adds each person's gaps to `missing`."""
     chrom, males = matrix.variants.chrom, matrix.sex == MALE
-    sums = np.zeros((len(chrom), 2, DOSAGE_SUM + 1))
-    sums[:, DIPLOID] = _code_and_dosage_sums(matrix)
+    sums = np.zeros((2, DOSAGE_SUM + 1, len(chrom)))
+    diploid, haploid = sums
+    _sum_codes(matrix, diploid, missing)
     sexual = (chrom == X) | (chrom == Y)
     if sexual.any() and males.any():
         of_males = matrix.select_variants(sexual).select_people(males)
-        sums[sexual, HAPLOID] = _code_and_dosage_sums(of_males)
-    sums[chrom == MITOCHONDRIAL, HAPLOID] = sums[chrom == MITOCHONDRIAL, DIPLOID]
-    sums[:, DIPLOID] -= sums[:, HAPLOID]
-    sums[chrom == Y, DIPLOID] = 0
+        haploid[:, sexual] = _sum_codes(of_males, haploid[:, sexual])
+        diploid[:, sexual] -= haploid[:, sexual]
+    haploid[:, chrom == MITOCHONDRIAL] = diploid[:, chrom == MITOCHONDRIAL]
+    diploid[:, (chrom == Y) | (chrom == MITOCHONDRIAL)] = 0
     return Tally(sums)
 
 
-def missing_calls(matrix: GenotypeMatrix) -> tuple[Integers, Integers]:
+def missing_calls(matrix: GenotypeMatrix, everywhere: Integers) -> tuple[Integers, Integers]:
     """Each person's number of missing calls, and of variants. Y counts for males alone."""
-    on_y, males = matrix.variants.chrom == Y, matrix.sex == MALE
-    elsewhere, of_y = (matrix.select_variants(part).missing_by_person() for part in (~on_y, on_y))
-    return elsewhere + males * of_y, (~on_y).sum() + males * on_y.sum()
+    on_y, others = matrix.variants.chrom == Y, matrix.sex != MALE
+    of_y = matrix.select_variants(on_y).missing_by_person()
+    return everywhere - others * of_y, len(on_y) - others * on_y.sum()
 
 
 def person_failures(missing_rate: Floats, mind: float) -> dict[str, Flags]:
@@ -133,7 +140,8 @@ def survivors(failures: Mapping[str, Flags], what: str) -> Flags:
 
 def passing_people(matrix: GenotypeMatrix, mind: float) -> Flags:
     """Who has at most this share of missing calls. One pass; logs the loss."""
-    return survivors(person_failures(ratio(*missing_calls(matrix)), mind), "people")
+    missing_rate = ratio(*missing_calls(matrix, matrix.missing_by_person()))
+    return survivors(person_failures(missing_rate, mind), "people")
 
 
 def passing_variants(matrix: GenotypeMatrix, geno: float, maf: float) -> Flags:

@@ -8,14 +8,13 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, positions
 from famrisk_cli.data.variants import Variants, chromosome_code
 from famrisk_cli.errors import InputError, UsageError
-from famrisk_cli.formats.bed import open_bed
+from famrisk_cli.formats.bed import open_beds
 from famrisk_cli.formats.tables import read_table
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.source import Source
 from famrisk_cli.messages import note, warn
 from famrisk_cli.options.common import GenotypeOptions
 from famrisk_cli.options.declare import File, Files, expand_names, expand_range, listed
-from famrisk_cli.resources import parallel_map
 from famrisk_cli.workflows.cohort import chosen_people
 
 
@@ -63,7 +62,7 @@ def _open_sources(options: GenotypeOptions, sites: Variants | None) -> list[Sour
     """Each format's libraries are imported only when it is used."""
     if not has_genotypes(options):
         raise UsageError("No genotypes were given. Give --bfile, --pfile, --bgen or --vcf.")
-    sources: list[Source] = [*parallel_map(open_bed, _expanded(options.bfile, ".bed"))]
+    sources: list[Source] = [*open_beds(_expanded(options.bfile, ".bed"))] if options.bfile else []
     if options.pfile:
         from famrisk_cli.formats.pgen import open_pgen
 
@@ -115,10 +114,9 @@ def open_genotypes(options: GenotypeOptions, sites: Variants | None = None) -> G
     matrix = GenotypeMatrix.of(sources)
     people, variants = matrix.shape
     note(f"Genotypes: {people:,} people and {variants:,} variants in {len(sources)} file(s).")
-    for source in sources:
-        if len(source.samples) > people:
-            lost = len(source.samples) - people
-            warn(f"Left out: {lost:,} people of {source.samples.source} who are not in every file.")
+    for samples in dict.fromkeys(source.samples for source in sources):
+        if (lost := len(samples) - people) > 0:
+            warn(f"Left out: {lost:,} people of {samples.source} who are not in every file.")
     chosen = chosen_people(options, matrix.samples)
     matrix = matrix if chosen.all() else matrix.select_people(chosen)
     chosen = _chosen_variants(options, matrix.variants)

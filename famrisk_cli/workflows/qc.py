@@ -1,6 +1,7 @@
 """`famrisk qc`: people first, and then the variants among the people who pass, as in PLINK."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
@@ -33,7 +34,8 @@ SUSPICIOUS_SHARE = 0.05
 
 def _verdicts(failures: Mapping[str, Flags]) -> Text:
     """`pass`, or the filters that each one fails."""
-    combination = np.sum([fails << bit for bit, fails in enumerate(failures.values())], axis=0)
+    bits = [fails.view(np.uint8) << bit for bit, fails in enumerate(failures.values())]
+    combination = reduce(np.bitwise_or, bits)
     spellings = (
         ",".join(name for bit, name in enumerate(failures) if number >> bit & 1) or "pass"
         for number in range(2 ** len(failures))
@@ -44,6 +46,8 @@ def _verdicts(failures: Mapping[str, Flags]) -> Text:
 def _listable(variants: Variants, passing: Flags) -> Text:
     """The IDs that make `--extract` choose passing variants and no others."""
     names = variants.names()
+    if passing.all():
+        return names
     ambiguous = passing & (positions(names, take(names, ~passing)) >= 0)
     if ambiguous.any():
         warn(
@@ -85,10 +89,10 @@ def _filter_variants(options: QcOptions, run: Run, variants: Variants, counted: 
     columns = {
         "effect_freq": counted.frequency,
         "call_rate": 1 - counted.missing_rate,
-        "n_hom_effect": counts[:, TWO],
-        "n_het": counts[:, ONE],
-        "n_hom_other": counts[:, ZERO],
-        "n_missing": counts[:, MISSING],
+        "n_hom_effect": counts[TWO],
+        "n_het": counts[ONE],
+        "n_hom_other": counts[ZERO],
+        "n_missing": counts[MISSING],
         "hwe_p": hwe_p,
         "qc": _verdicts(failures),
     }
@@ -107,14 +111,16 @@ def qc(options: QcOptions, run: Run) -> None:
 
     def compute(shard: Shard) -> State:
         share = matrix.select_variants(shard.span(variants))
-        missing, possible = missing_calls(share)
-        return {"missing": missing, "possible": possible, "tally": tally(share).sums}
+        counted = tally(share, everywhere := np.zeros(people, np.int64))
+        missing, possible = missing_calls(share, everywhere)
+        return {"missing": missing, "possible": possible, "tally": counted.sums}
 
     parts = run.parts(compute)
     calls = {name: sum(part[name] for part in parts) for name in ("missing", "possible")}
     passing = _filter_people(options, run, matrix, calls)
-    sums = np.concatenate([part["tally"] for part in parts])
+    tallies = [part["tally"] for part in parts]
+    sums = np.concatenate(tallies, axis=2) if len(parts) > 1 else tallies[0]
     if not passing.all():
         # Who fails is known only once every shard is in, so their calls are taken back out.
-        sums -= tally(matrix.select_people(~passing)).sums
+        sums = sums - tally(matrix.select_people(~passing)).sums
     _filter_variants(options, run, matrix.variants, Tally(sums))

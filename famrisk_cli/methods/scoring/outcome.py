@@ -65,7 +65,8 @@ class Account:
     def weight_share(self) -> float:
         """The share of the summed absolute weights that is used."""
         terms = self.plan.terms
-        sizes = np.abs(terms.weight) * effect_sizes(terms.per_copies)
+        sizes = np.abs(terms.weight)
+        sizes *= effect_sizes(terms.per_copies)
         used = sizes.sum(where=self.kept) + self.plan.assumed_weight
         return float(used / (used + np.nansum(np.abs(self.dropped.weight[self._missed])) or 1))
 

@@ -55,8 +55,6 @@ def _mark_repeats(
 ) -> None:
     """Of weights on one allele of one variant, use an exact duplicate once and rivals never."""
     alleles = 2 * match.variant[used].astype(np.int64) + match.swapped[used]
-    if (alleles[1:] > alleles[:-1]).all():
-        return
     repeats = np.flatnonzero(alleles[1:] == alleles[:-1])
     groups: dict[tuple[float, ...], list[int]] = {}
     for term in np.union1d(repeats, repeats + 1).tolist():
@@ -70,20 +68,16 @@ def _mark_repeats(
             reason[rows] = Reason.CONFLICTING_DUPLICATE
 
 
-def _in_variant_order(match: Match, candidates: Flags) -> Integers:
-    rows = np.flatnonzero(candidates)
-    variant = match.variant[rows]
-    if (variant[1:] > variant[:-1]).all():
-        return rows
-    return rows[np.argsort(2 * variant.astype(np.int64) + match.swapped[rows], kind="stable")]
+def _is_ascending(values: Integers) -> bool:
+    return bool((values[1:] > values[:-1]).all())
 
 
 def _digest(weights: Weights, hashes: Integers, values: Floats) -> str:
     """A hash of a score that its file's row order, layout and other scores do not change."""
-    digest, rows = np.zeros(1, np.int64), np.flatnonzero(values)
-    shapes = [] if weights.per_copies is None else list(weights.per_copies.T)
+    digest, values = np.zeros(1, np.int64), np.ascontiguousarray(values)
+    shapes = [] if weights.per_copies is None else list(weights.per_copies.T.copy())
     for salt, column in enumerate([values, *shapes]):
-        hash_score(hashes[rows] + 2 * salt, column[rows].view(np.int64), digest)
+        hash_score(hashes, 2 * salt, values, column.view(np.int64), digest)
     return digest.tobytes().hex()
 
 
@@ -112,7 +106,7 @@ class Planner:
     @cached_property
     def _frequency(self) -> Floats:
         given = self.weights.frequency
-        return np.full(len(self.weights.variants), np.nan) if given is None else given
+        return np.broadcast_to(np.nan, len(self.weights.variants)) if given is None else given
 
     def _per_copies(self, rows: Integers) -> Floats:
         return ADDITIVE if self.weights.per_copies is None else self.weights.per_copies[rows]
@@ -121,8 +115,12 @@ class Planner:
         """Each row's reason, and the rows that are used, in the order of their variants."""
         reason = np.where(self.weights.unusable, self.weights.unusable, match.reason)
         reason[np.isnan(values) & (self.weights.unusable == 0)] = Reason.NO_WEIGHT
-        used = _in_variant_order(match, (reason == Reason.USED) & (values != 0))
-        _mark_repeats(self.weights, values, match, used, reason)
+        candidates = (reason == Reason.USED) & (values != 0)
+        used = np.arange(len(values), dtype=np.int32)[candidates]
+        if not _is_ascending(variant := match.variant[candidates]):
+            alleles = 2 * variant.astype(np.int64) + match.swapped[used]
+            used = used[np.argsort(alleles, kind="stable")]
+            _mark_repeats(self.weights, values, match, used, reason)
         if self.weights.per_copies is not None:
             of_ref = used[
                 rival_alleles(self.genotypes, match.variant[used], match.swapped[used])[0]
@@ -164,7 +162,8 @@ class Planner:
             lost[assumed] = False
             imputed = _distinct(np.flatnonzero(lost), hashes, values, reason)
             reason[imputed] = Reason.IMPUTED_FROM_REFERENCE
-        used = used[reason[used] == Reason.USED]
+        if np.count_nonzero(in_score & (reason == Reason.USED)) < len(used):
+            used = used[reason[used] == Reason.USED]
         reason[assumed] = Reason.USED
         in_genome = np.empty(0) if self.genome_copies is None else self.genome_copies[assumed] / 2
         constant = sum(
@@ -172,7 +171,7 @@ class Planner:
             for rows, share in ((imputed, frequency[imputed]), (assumed, in_genome))
         )
         # A table that matches whole and in order shares its arrays among its scores.
-        is_whole = len(used) == len(values) and bool((used[1:] > used[:-1]).all())
+        is_whole = len(used) == len(values) and _is_ascending(used)
         own = slice(None) if is_whole else used
         shapes = self._per_copies(used)
         terms = Terms(match.variant[own], match.swapped[own], values[own], shapes, frequency[own])

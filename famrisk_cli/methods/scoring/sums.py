@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.terms import add_terms
 from famrisk_cli.messages import progress
-from famrisk_cli.resources import require_memory, spans
+from famrisk_cli.resources import budget, parallel_map, require_memory, spans
 
 ADDITIVE = np.array([[0.0, 1.0, 2.0]])
 SCORES_PER_PANEL = 8
@@ -99,8 +100,9 @@ def _groups(scores: Sequence[Terms], variants: int) -> list[slice]:
 
 
 def _add_block(
-    block: Block, variants: Integers, scores: Sequence[Terms], observed: Observed, sums: Panels
+    block: Block, variants: Integers, observed: Observed, group: tuple[Sequence[Terms], Panels]
 ) -> None:
+    scores, sums = group
     reach = slice(variants[0], variants[-1] + 1)
     here = [terms.take(terms.within(reach)) for terms in scores]
     rows = [variants.searchsorted(terms.variant) for terms in here]
@@ -124,12 +126,17 @@ def sum_scores(matrix: GenotypeMatrix, scores: Sequence[Terms], observed: Observ
     must_count = any(np.isnan(terms.frequency).any() for terms in scores)
     groups = _groups(scores, count)
     panels = [Panels.zeros(people, group.stop - group.start) for group in groups]
+    work = [(scores[group], sums) for group, sums in zip(groups, panels, strict=True)]
     with progress("Scoring", len(read)) as advance:
         for span, block in matrix.select_variants(read).blocks():
             if must_count:
                 observed.record(read[span], block)
-            for group, sums in zip(groups, panels, strict=True):
-                _add_block(block, read[span], scores[group], observed, sums)
+            add = partial(_add_block, block, read[span], observed)
+            # Threads take whole groups while there are enough, and share the people of the rest.
+            dealt = len(work) - len(work) % budget().threads
+            parallel_map(add, work[:dealt])
+            for each in work[dealt:]:
+                add(each)
             advance(len(block))
     rows = [sums.column(column) for sums in panels for column in range(sums.columns)]
     return np.array(rows).reshape(len(scores), people)
