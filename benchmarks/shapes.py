@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from bed_reader import open_bed
 
 from benchmarks.harness import FAMRISK, THREADS, Row, measure
 from benchmarks.inputs import plink2_score, random_fileset, random_weights
 
-PEOPLE, VARIANTS = 50_000, 40_000
+PEOPLE, VARIANTS, CAUSAL = 50_000, 40_000, 100
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt"}
 
 
@@ -62,7 +63,11 @@ def _people(prefix: Path) -> pd.DataFrame:
 def _outcome(prefix: Path) -> Path:
     if not (path := prefix.with_suffix(".pheno")).exists():
         people = _people(prefix)
-        people["y"] = np.random.default_rng(1).normal(size=len(people)).round(4)
+        rng = np.random.default_rng(1)
+        with open_bed(f"{prefix}.bed") as bed:
+            calls = bed.read(np.s_[:, np.sort(rng.choice(bed.sid_count, CAUSAL, replace=False))])
+        genetic = np.nan_to_num(calls - np.nanmean(calls, axis=0)) @ rng.normal(size=CAUSAL)
+        people["y"] = (genetic + genetic.std() * rng.normal(size=len(people))).round(4)
         people.to_csv(path, sep="\t", index=False)
     return path
 
@@ -87,9 +92,10 @@ def cases(work: Path) -> dict[str, Case]:
 
 def commands(work: Path, case: Case) -> dict[str, tuple[list, list]]:
     """famrisk's arguments and plink2's for each job."""
-    weights, pheno = random_weights(work, case.variants), ["--pheno", _outcome(case.prefix)]
+    weights = random_weights(work, case.variants)
     if len(_people(case.prefix)) == 1:
         return {"score": (["--weights", weights], plink2_score(weights, 1, "no-mean-imputation"))}
+    pheno = ["--pheno", _outcome(case.prefix)]
     filters = ["--geno", 0.5, "--mind", 0.5, "--maf", 1e-5, "--hwe", 1e-10]
     reports = ["--freq", "--missing", "--hardy", "--write-snplist", "--write-samples"]
     return {

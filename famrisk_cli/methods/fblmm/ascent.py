@@ -30,6 +30,8 @@ EXACT_TOLERANCE = 1e-12
 WORTHWHILE_GAIN = 0.5
 # The root mean square change in the probit's working responses, in standard errors, that is none.
 SITE_TOLERANCE, EXACT_SITE_TOLERANCE = 3e-3, 3e-4
+# Below this change the sites move in a straight line, which momentum can follow.
+SETTLING, MOMENTUM = 0.025, 0.6
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,10 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Progress:
-    """All that the next step needs. `trace` is the bound after each step that was kept."""
+    """All that the next step needs. `trace` is the bound after each step that was kept.
+
+    `matched` is a disease's sites and ratios as last matched, before momentum moved them on.
+    """
 
     responses: Floats
     weights: Floats
@@ -53,6 +58,7 @@ class Progress:
     prior: Prior
     effects: Effects
     trace: Floats = field(default_factory=lambda: np.empty(0))
+    matched: Floats = field(default_factory=lambda: np.empty(0))
     steps: int = 0
     stride: float = 1.0
     stale_sweeps: int = 0
@@ -79,6 +85,17 @@ class Progress:
         prior = Prior(*map(rest.pop, Prior.__annotations__))
         effects = Effects(*map(rest.pop, Effects.__annotations__))
         return Progress(prior=prior, effects=effects, **rest)
+
+
+def _with_momentum(now: Progress, share: float) -> Progress:
+    """Nesterov's step. A disease's sites and variances hold each other back, so both move on."""
+    matched = np.concatenate([now.responses, np.log(now.weights), np.log(now.ratios)])
+    if not (share and len(now.matched)):
+        return replace(now, matched=matched)
+    people = len(now.responses)
+    moved = matched + share * (matched - now.matched)
+    responses, weights, ratios = moved[:people], *np.split(np.exp(moved[people:]), [people])
+    return replace(now, responses=responses, weights=weights, ratios=ratios, matched=matched)
 
 
 def unexplained_variance(projection: Projection, diagonal: Floats, errors: Panels) -> float:
@@ -194,16 +211,17 @@ class Ascent:
                 after, projection.with_weights(weights), errors, boost
             )[0]
         change = np.sqrt(np.mean(now.weights * (after.responses - now.responses) ** 2))
-        self.sweeper = self.sweeper.under(projection)
+        is_final = change < (SITE_TOLERANCE if self._has_genetics else EXACT_SITE_TOLERANCE)
         after = replace(
             after,
             ratios=projection.family.ratios,
             trace=np.empty(0),
             stale_sweeps=0,
-            covariance_is_final=bool(
-                change < (SITE_TOLERANCE if self._has_genetics else EXACT_SITE_TOLERANCE)
-            ),
+            covariance_is_final=bool(is_final),
         )
+        after = _with_momentum(after, MOMENTUM if change < SETTLING and not is_final else 0)
+        projection = projection.with_weights(after.weights).with_ratios(after.ratios)
+        self.sweeper = self.sweeper.under(projection)
         return self._swept(after, 1.0)
 
     def _step(self, now: Progress) -> Progress:
