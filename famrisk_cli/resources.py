@@ -5,7 +5,7 @@ import os
 import re
 import resource
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
@@ -111,6 +111,15 @@ def spending(threads: int | None = None, memory: str | int | None = None) -> Ite
             pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    token = _budget.set(replace(budget(), threads=1, pool=None))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
 def resident_memory() -> int:
     """Bytes that the process holds now, where the system tells."""
     status = Path("/proc/self/statm")
@@ -155,14 +164,21 @@ def parallel_map(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list
     current, items = _budget.get(None), list(items)
     if current is None or current.pool is None or len(items) < 2:
         return [work(item) for item in items]
-    alone = replace(current, threads=1, pool=None)
 
     def work_alone(item: Item) -> Outcome:
-        _budget.set(alone)
-        return work(item)
+        with on_one_thread():
+            return work(item)
 
     tasks = [current.pool.submit(copy_context().run, work_alone, item) for item in items]
     return [task.result() for task in tasks]
+
+
+def share_out(work: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """As many items as divide evenly get a thread each. The rest go in turn, on every thread."""
+    dealt = len(items) - len(items) % budget().threads
+    parallel_map(work, items[:dealt])
+    for item in items[dealt:]:
+        work(item)
 
 
 def spans(count: int, size: int) -> list[slice]:

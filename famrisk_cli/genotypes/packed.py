@@ -25,6 +25,8 @@ TILE_BYTES = 512 << 10
 MOST_TILE_PEOPLE = 16_384
 # Below this share of the people, picking them one by one beats squeezing whole words.
 SQUEEZE_SHARE = 1 / 10
+# A smaller block is done before another thread wakes.
+FEWEST_SHARED_CALLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,10 @@ class PackedBlock:
     def __len__(self) -> int:
         return len(self.offsets)
 
+    def _shares(self, count: int, multiple: int = 1) -> list[slice]:
+        is_small = len(self) * self.people < FEWEST_SHARED_CALLS
+        return spans(count, max(1, count)) if is_small else thread_spans(count, multiple)
+
     def take(self, variants: Integers | slice) -> "PackedBlock":
         return replace(self, offsets=np.ascontiguousarray(self.offsets[variants]))
 
@@ -124,7 +130,7 @@ class PackedBlock:
             for part in spans(len(source), 1 + TILE_BYTES // size):
                 target[part, :size] = source.take(part).to_bytes()
 
-        parallel_map(copy, thread_spans(len(self)))
+        parallel_map(copy, self._shares(len(self)))
 
     def select(self, people: Selection) -> "PackedBlock":
         selected = PackedBlock.empty(len(self), len(people.index))
@@ -137,14 +143,14 @@ class PackedBlock:
             else:
                 gather_people(self.calls, offsets, people.padded_index, packed)
 
-        parallel_map(repack, thread_spans(len(self)))
+        parallel_map(repack, self._shares(len(self)))
         return selected
 
     def counts(self) -> Integers:
         counts = np.empty((len(self), 4), np.int64)
         parallel_map(
             lambda rows: count_codes(self.calls, self.offsets[rows], self.people, counts[rows]),
-            thread_spans(len(self)),
+            self._shares(len(self)),
         )
         return counts
 
@@ -155,7 +161,7 @@ class PackedBlock:
             planes = np.zeros((4, len(counts[people]) // 4), np.uint8)
             add_missing(self.calls, self.offsets + people.start // 4, planes, counts[people])
 
-        parallel_map(count, thread_spans(len(counts), PEOPLE_MULTIPLE))
+        parallel_map(count, self._shares(len(counts), PEOPLE_MULTIPLE))
         return counts[: self.people]
 
     def power_sums(self) -> Floats:
@@ -172,7 +178,7 @@ class PackedBlock:
             pairs = np.empty((16, 2), coding.dtype)
             decode(self.calls, self.offsets[rows], coding[rows], pairs, dense[rows])
 
-        parallel_map(fill, thread_spans(len(self)))
+        parallel_map(fill, self._shares(len(self)))
         return dense
 
     def add_products(self, values: Floats, sums: Panels) -> None:
@@ -186,7 +192,7 @@ class PackedBlock:
                         self.calls, self.offsets, part, tile.start // 4, data[tile], *scratch
                     )
 
-        parallel_map(add, thread_spans(sums.data.shape[1], PEOPLE_MULTIPLE))
+        parallel_map(add, self._shares(sums.data.shape[1], PEOPLE_MULTIPLE))
 
     def code_sums(self, residuals: Panels) -> Floats:
         panels, padded_people, lanes = residuals.data.shape
@@ -201,5 +207,5 @@ class PackedBlock:
                         self.calls, offsets, data[tile], tile.start // 4, part[rows], *scratch
                     )
 
-        parallel_map(add, thread_spans(sums.shape[1], GROUP))
+        parallel_map(add, self._shares(sums.shape[1], GROUP))
         return np.concatenate(list(sums), axis=2)[: len(self), :, : residuals.columns]

@@ -17,7 +17,7 @@ from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.methods.mixture.blocks import CentredBlock, even_blocks
-from famrisk_cli.resources import budget, parallel_map
+from famrisk_cli.resources import share_out
 from famrisk_cli.stats.basis import covariate_basis
 
 # rule(variants, gram, gradient, effects) moves `effects`, and gives each column's |X step|^2.
@@ -118,33 +118,34 @@ class Fit:
         self.explained += loadings.T @ (before - effects)
 
 
-def run_together(actions: Sequence[Callable[[], None]]) -> None:
-    """As many as divide evenly get a thread each; the rest go in turn, each on every thread."""
-    shared = len(actions) - len(actions) % budget().threads
-    parallel_map(lambda action: action(), actions[:shared])
-    for action in actions[shared:]:
-        action()
+def _visit(number: int, variants: slice, block: Block, fits: Sequence[Fit]) -> None:
+    """Fits on one design share its people's calls and their Gram matrix."""
+    design = fits[0].design
+    own = design.own(variants, block)
+    gram, loadings = design.gram(own)
+    share_out(lambda fit: fit.update(number, own, gram, loadings), fits)
 
 
 def sweep(matrix: GenotypeMatrix, fits: Sequence[Fit]) -> None:
-    """Update every block of every fit in one pass. Fits on one design share its Gram blocks."""
+    """Update every block of every fit in one pass."""
     for number, (variants, block) in enumerate(even_blocks(matrix)):
         awake = [fit for fit in fits if not fit.resting[number]]
-        actions = []
-        for design in dict.fromkeys(fit.design for fit in awake):
-            own = design.own(variants, block)
-            shared = (number, own, *design.gram(own))
-            actions += [partial(fit.update, *shared) for fit in awake if fit.design is design]
-        run_together(actions)
+        designs = dict.fromkeys(fit.design for fit in awake)
+        alike = [[fit for fit in awake if fit.design is design] for design in designs]
+        share_out(partial(_visit, number, variants, block), alike)
+
+
+def _add(variants: slice, block: Block, alike: Sequence[tuple[Design, Floats, Panels]]) -> None:
+    own = alike[0][0].own(variants, block)
+    share_out(lambda each: own.add(each[1][variants], each[2]), alike)
 
 
 def multiply_each(matrix: GenotypeMatrix, pairs: Sequence[tuple[Design, Floats]]) -> list[Floats]:
     """X W, unprojected, for each design and its effects, in one pass."""
     sums = [Panels.zeros(len(design.people), each.shape[1], np.float32) for design, each in pairs]
     needed = [(*pair, into) for pair, into in zip(pairs, sums, strict=True) if pair[1].any()]
+    designs = dict.fromkeys(each[0] for each in needed)
+    alike = [[each for each in needed if each[0] is design] for design in designs]
     for variants, block in even_blocks(matrix) if needed else ():
-        owns = {design: design.own(variants, block) for design in {each[0] for each in needed}}
-        run_together(
-            [partial(owns[design].add, effects[variants], into) for design, effects, into in needed]
-        )
+        share_out(partial(_add, variants, block), alike)
     return [each.matrix() for each in sums]

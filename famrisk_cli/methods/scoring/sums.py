@@ -12,7 +12,7 @@ from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.terms import add_terms
 from famrisk_cli.messages import progress
-from famrisk_cli.resources import budget, parallel_map, require_memory, spans
+from famrisk_cli.resources import require_memory, share_out, spans
 
 ADDITIVE = np.array([[0.0, 1.0, 2.0]])
 SCORES_PER_PANEL = 8
@@ -131,12 +131,7 @@ def sum_scores(matrix: GenotypeMatrix, scores: Sequence[Terms], observed: Observ
         for span, block in matrix.select_variants(read).blocks():
             if must_count:
                 observed.record(read[span], block)
-            add = partial(_add_block, block, read[span], observed)
-            # Threads take whole groups while there are enough, and share the people of the rest.
-            dealt = len(work) - len(work) % budget().threads
-            parallel_map(add, work[:dealt])
-            for each in work[dealt:]:
-                add(each)
+            share_out(partial(_add_block, block, read[span], observed), work)
             advance(len(block))
     rows = [sums.column(column) for sums in panels for column in range(sums.columns)]
     return np.array(rows).reshape(len(scores), people)
