@@ -173,12 +173,10 @@ def parallel_map(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list
     return [task.result() for task in tasks]
 
 
-def share_out(work: Callable[[Item], object], items: Sequence[Item]) -> None:
+def share_out(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """As many items as divide evenly get a thread each. The rest go in turn, on every thread."""
     dealt = len(items) - len(items) % budget().threads
-    parallel_map(work, items[:dealt])
-    for item in items[dealt:]:
-        work(item)
+    return parallel_map(work, items[:dealt]) + [work(item) for item in items[dealt:]]
 
 
 def spans(count: int, size: int) -> list[slice]:

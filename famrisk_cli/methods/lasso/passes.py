@@ -24,8 +24,8 @@ from famrisk_cli.methods.lasso.store import Store
 from famrisk_cli.resources import (
     budget,
     format_size,
-    parallel_map,
     require_memory,
+    share_out,
     spare_memory,
 )
 
@@ -113,11 +113,9 @@ class Runner:
             except StopIteration:
                 return None
 
-        # A thread for each job is quicker than all threads for one, while there are enough jobs.
         # Unless the genotypes are held, each job in turn has the memory for its working set.
-        jobs, threads = list(running), budget().threads
-        alone = 0 if self.store.block is None else len(jobs) // threads * threads
-        found = parallel_map(advance, jobs[:alone]) + [advance(job) for job in jobs[alone:]]
+        jobs = list(running)
+        found = [*map(advance, jobs)] if self.store.block is None else share_out(advance, jobs)
         return {job: request for job, request in zip(running, found, strict=True) if request}
 
     def run(self, label: str, jobs: Sequence[Job]) -> list[Record]:
