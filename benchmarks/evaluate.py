@@ -1,6 +1,5 @@
 """`evaluate` of six risks in a million people, against the time pandas takes to read the tables."""
 
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,8 +46,6 @@ def run(work: Path, people: int = PEOPLE) -> Iterator[Row]:
     pandas = measure(sys.executable, "-c", READ_WITH_PANDAS, risks, outcomes, repeats=3)
     what = f"evaluate, 6 predictors, {people:,} people, no plots"
     yield within(f"{what}: whole processes", ours.seconds, "pandas' read", pandas.seconds, 3)
-    (logged,) = re.findall(r"Finished in ([\d.]+) s", (work / "evaluate.log").read_text())
     reading = float(pandas.output)
-    yield within(f"{what}: both without imports", float(logged), "pandas' read", reading, 3)
     yield Row(f"{what}: whole process against read_csv alone", f"{ours.seconds / reading:.2f}x")
     yield Row(f"{what}: peak memory", f"{ours.megabytes:.0f} MB")

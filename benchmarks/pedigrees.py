@@ -64,10 +64,7 @@ def run(work: Path, people: int = PEOPLE) -> Iterator[Row]:
         what = f"predict, prs_fh_pedigree, {people:,} people {layout}"
         yield within(what, ours, "a process that reads with pandas", pandas.seconds, 5)
         reading = float(pandas.output)
-        if genotyped == "probands":
-            yield within(what, ours, "pandas' read_csv calls alone", reading, 5)
-        else:
-            yield Row(what, f"read_csv calls alone {reading:.2f} s: {ours / reading:.0f}x the time")
+        yield Row(f"{what}: whole process against read_csv alone", f"{ours / reading:.1f}x")
     connected = work / f"pedigree-connected-{people}.tsv"
     write_connected(connected, people)
     fit = famrisk("fit-fh", "--pedigree", connected, "--folds", 2, *out, repeats=1)

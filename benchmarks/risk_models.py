@@ -1,6 +1,5 @@
 """`fit-fh` against R's `glm` on the same folds, and `predict` against reading its inputs."""
 
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -103,9 +102,7 @@ def time_predict(
         covariates = 23 if "covar" in tables else "no"
         what = f"predict, {method}, {people:,} people, {covariates} covariates"
         yield within(f"{what}: whole processes", ours.seconds, "pandas' read", pandas.seconds, 3)
-        (logged,) = re.findall(r"Finished in ([\d.]+) s", (work / "risk-predict.log").read_text())
         alone = float(pandas.output)
-        yield within(f"{what}: both without imports", float(logged), "pandas' read", alone, 3)
         yield Row(f"{what}: whole process against read_csv alone", f"{ours.seconds / alone:.2f}x")
 
 

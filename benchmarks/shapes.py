@@ -1,4 +1,4 @@
-"""`score`, `qc` and `gwas` beside plink2, on shapes and in conditions that nothing was tuned to."""
+"""Each command that reads genotypes, on unusual shapes and in unusual conditions."""
 
 import os
 import shutil
@@ -14,6 +14,8 @@ from benchmarks.harness import FAMRISK, THREADS, Row, measure
 from benchmarks.inputs import plink2_score, random_fileset, random_weights
 
 PEOPLE, VARIANTS, CAUSAL = 50_000, 40_000, 100
+EXAMPLE = Path(__file__).parent.parent / "example_data" / "cohort"
+EXAMPLE_PHENO = f"{EXAMPLE}.pheno.tsv"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt"}
 
 
@@ -105,6 +107,14 @@ def commands(work: Path, case: Case) -> dict[str, tuple[list, list]]:
     }
 
 
+def fits(case: Case) -> dict[str, list]:
+    """Jobs whose peers would take hours over all the cases, so famrisk runs them alone."""
+    if len(_people(case.prefix)) == 1:
+        return {}
+    train = ["train", "--pheno", _outcome(case.prefix), "--geno", 0.5, "--mind", 0.5]
+    return {"pca": ["pca"], "mixture": train, "lasso": [*train, "--method", "lasso"]}
+
+
 def _seconds(case: Case, *command: object, repeats: int = 1) -> float:
     times = []
     for _ in range(repeats):
@@ -119,12 +129,16 @@ def _seconds(case: Case, *command: object, repeats: int = 1) -> float:
 def run(work: Path) -> Iterator[Row]:
     out = ("--out", work / "shapes")
     for shape, case in cases(work).items():
-        figures = []
+        figures, genotypes = [], ("--bfile", case.split or case.prefix)
         for name, (own, peers) in commands(work, case).items():
-            genotypes = ("--bfile", case.split or case.prefix)
             ours = _seconds(case, FAMRISK, name, *genotypes, *own, *out, repeats=2)
-            theirs = _seconds(
-                case, "plink2", "--bfile", case.prefix, *peers, *out, "--memory", 8000
-            )
+            plink2 = ("plink2", "--bfile", case.prefix, *peers, *out, "--memory", 8000)
+            theirs = _seconds(case, *plink2, repeats=2 if name == "qc" else 1)
             figures.append(f"{name} {ours:.2f} s ({theirs / ours:.1f}x)")
-        yield Row(f"beside plink2: {shape}", "; ".join(figures))
+        for name, command in fits(case).items():
+            # A run on the example data compiles the kernels for the case's CPU.
+            small = [EXAMPLE_PHENO if word == _outcome(case.prefix) else word for word in command]
+            measure(FAMRISK, *small, "--bfile", EXAMPLE, "--no-plots", *out, **case.variables)
+            seconds = _seconds(case, FAMRISK, *command, *genotypes, "--no-plots", *out)
+            figures.append(f"{name} {seconds:.1f} s")
+        yield Row(f"{shape}; plink2's time over ours in brackets", "; ".join(figures))
