@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 FAMRISK ?= $(BIN)/famrisk
 DEVELOPMENT := .venv/development
 COHORT := example_data/cohort
-# Every benchmark but BOLT-LMM's, which takes an hour.
+# Every benchmark but BOLT-LMM's, which takes 45 minutes.
 BENCHMARKS ?= $(filter-out bolt,$(basename $(notdir $(shell grep -l '^def run.work' benchmarks/*.py))))
 SIZE ?= full
 RESULTS ?= reproduction

@@ -1,4 +1,4 @@
-"""BOLT-LMM's fits of the linked cohort, about 20 minutes each, which `mixture` is compared with."""
+"""BOLT-LMM's fits of the linked cohort, up to 20 minutes each, which `mixture` is compared with."""
 
 import re
 from collections.abc import Iterator
