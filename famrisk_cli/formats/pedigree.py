@@ -24,13 +24,11 @@ from famrisk_cli.data.fingerprints import all_differ, fingerprints, match_distin
 from famrisk_cli.data.pedigree import OLDEST_AGE, Pedigree
 from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.people import YES_NO, People, coded_numbers, read_people, read_sex
+from famrisk_cli.formats.people import YES_NO, People, coded_numbers, read_sex
 from famrisk_cli.formats.tables import Table
 from famrisk_cli.kernels.names import SLOT_BITS, find_nearby
 from famrisk_cli.messages import note, some, warn
-from famrisk_cli.options.declare import File
 from famrisk_cli.resources import parallel_map, require_memory
-from famrisk_cli.stats.kinship import descent_order
 
 FATHER_NAMES = ("father_id", "fatherid", "PAT", "dadid", "paternal_id", "sire", "father")
 MOTHER_NAMES = ("mother_id", "motherid", "MAT", "momid", "maternal_id", "dam", "mother")
@@ -234,10 +232,4 @@ def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
         f"Pedigree: {len(table):,} people, {(parents >= 0).any(axis=0).sum():,} with a known "
         f"parent, and {len(unlisted):,} parents who have no row."
     )
-    return pedigree
-
-
-def read_pedigree(file: File) -> Pedigree:
-    pedigree = pedigree_of(read_people(file))
-    descent_order(pedigree)
     return pedigree

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.pedigree import read_pedigree
 from famrisk_cli.stats.kinship import Relationship
-from tests.reference.pedigrees import pedigree_from, three_generations
+from tests.reference.pedigrees import pedigree_from, read_pedigree, three_generations
 
 
 def read(folder, *rows, header="FID IID father_id mother_id sex", name="p.txt"):

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from famrisk_cli.formats.pedigree import read_pedigree
+from famrisk_cli.formats.pedigree import pedigree_of
+from famrisk_cli.formats.people import read_people
+from famrisk_cli.stats.kinship import descent_order
 
 # Father and mother of each role: four grandparents, parents, aunts and uncles, their partners,
 # three siblings, four cousins and a half sibling.
@@ -12,6 +14,13 @@ ROLES = [(0, 0)] * 4 + [(1, 2), (3, 4), (1, 2), (3, 4), (0, 0), (0, 0), (0, 0)]
 ROLES += [(5, 6)] * 3 + [(7, 9)] * 2 + [(10, 8)] * 2 + [(5, 11)]
 SEXES = [1, 2, 1, 2, 1, 2, 1, 2, 2, 1, 2] + [1, 2] * 4
 AGES = [85] * 4 + [65] * 7 + [45] * 8
+
+
+def read_pedigree(file):
+    """With the check for cycles that a command makes once it has the whole pedigree."""
+    pedigree = pedigree_of(read_people(file))
+    descent_order(pedigree)
+    return pedigree
 
 
 def written(folder, table, name="pedigree.tsv"):
