@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from famrisk_cli.errors import InputError, UsageError
 
@@ -171,6 +171,11 @@ def parallel_map(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list
 
     tasks = [current.pool.submit(copy_context().run, work_alone, item) for item in items]
     return [task.result() for task in tasks]
+
+
+def run_each(*tasks: Callable[[], Any]) -> list[Any]:
+    """Unlike tasks, side by side."""
+    return parallel_map(lambda task: task(), tasks)
 
 
 def share_out(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:

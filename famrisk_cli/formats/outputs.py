@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -22,7 +22,7 @@ from famrisk_cli.data.arrays import join_text, text, text_bytes, to_arrow, whole
 from famrisk_cli.errors import UsageError
 from famrisk_cli.formats.formulas import FORMULA, disarmed
 from famrisk_cli.options.declare import File
-from famrisk_cli.resources import budget, parallel_map, spans
+from famrisk_cli.resources import budget, run_each, spans
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,9 +70,8 @@ def write_tsv_rows(file: BinaryIO, table: Any) -> None:
     lines: list[Any] = []
     for batch in spans(len(pieces), 4 * budget().threads - 1):
         # One thread writes the last batch while the others start on this one.
-        tasks: list[Callable[[], Any]] = [partial(file.writelines, lines)]
-        tasks += [partial(_tsv_lines, table[rows].columns) for rows in pieces[batch]]
-        lines = parallel_map(lambda task: task(), tasks)[1:]
+        tasks = [partial(_tsv_lines, table[rows].columns) for rows in pieces[batch]]
+        lines = run_each(partial(file.writelines, lines), *tasks)[1:]
     file.writelines(lines)
 
 

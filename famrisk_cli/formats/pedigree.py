@@ -28,7 +28,7 @@ from famrisk_cli.formats.people import YES_NO, People, coded_numbers, read_sex
 from famrisk_cli.formats.tables import Table
 from famrisk_cli.kernels.names import SLOT_BITS, find_nearby
 from famrisk_cli.messages import note, some, warn
-from famrisk_cli.resources import parallel_map, require_memory
+from famrisk_cli.resources import require_memory, run_each
 
 FATHER_NAMES = ("father_id", "fatherid", "PAT", "dadid", "paternal_id", "sire", "father")
 MOTHER_NAMES = ("mother_id", "motherid", "MAT", "momid", "maternal_id", "dam", "mother")
@@ -216,8 +216,9 @@ def pedigree_of(people: People, age_column: str | None = None) -> Pedigree:
     """
     table = people.table
     require_memory(BYTES_PER_PERSON * len(table), f"A pedigree of {len(table):,} people")
-    steps: list[Any] = [partial(_link_parents, people), partial(_particulars, people, age_column)]
-    (parents, unlisted), particulars = parallel_map(lambda step: step(), steps)
+    (parents, unlisted), particulars = run_each(
+        partial(_link_parents, people), partial(_particulars, people, age_column)
+    )
     pedigree = Pedigree(people.samples, len(table), parents[0], parents[1], **particulars)
     pedigree = pedigree.with_unrelated(unlisted)
     pedigree = replace(pedigree, sex=_sexes(pedigree.samples, pedigree.sex, parents))

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -23,7 +23,7 @@ from famrisk_cli.formats.rows import (
     parse_at_once,
     parse_line_by_line,
 )
-from famrisk_cli.resources import budget, parallel_map, require_memory, spare_memory
+from famrisk_cli.resources import budget, parallel_map, require_memory, run_each, spare_memory
 
 # A cell of a semicolon-separated file whose comma cannot be marking thousands.
 DECIMAL_COMMA = re.compile(rb';"?-?(0,\d+|\d+,(\d{1,2}|\d{4,}))"?[;\n]')
@@ -140,12 +140,11 @@ def parse_pieces(
     while batch:
         require_memory(working := sum(_bytes_to_parse(each, layout) for each in batch), reading)
         places = [layout, *[below] * (len(batch) - 1)]
-        tasks: list[Callable[[], Any]] = [read]
-        tasks += [
+        tasks = [
             partial(parse_at_once, piece, place, types, quoted)
             for piece, place in zip(batch, places, strict=True)
         ]
-        results = parallel_map(lambda task: task(), tasks)
+        results = run_each(read, *tasks)
         tables = []
         for piece, place, quick in zip(batch, places, results[1:], strict=True):
             place = replace(place, first_line=line)

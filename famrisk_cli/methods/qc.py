@@ -23,7 +23,8 @@ from famrisk_cli.resources import parallel_map, spans
 TOLERANCE = 1e-12
 # The columns of a tally that follow the four codes.
 DOSAGE_SUM = 4
-DIPLOID, HAPLOID = range(2)
+# The first ploidy of a tally; the second is haploid.
+DIPLOID = 0
 
 
 def ratio(part: Floats | Integers, whole: Floats | Integers) -> Floats:

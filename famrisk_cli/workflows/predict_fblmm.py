@@ -7,7 +7,6 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats
 from famrisk_cli.data.samples import Samples
-from famrisk_cli.data.traits import Covariate
 from famrisk_cli.errors import InputError, UsageError
 from famrisk_cli.formats.documents import interpreting
 from famrisk_cli.formats.family_effects import PedigreeRows, record_column, residuals_digest
@@ -34,6 +33,7 @@ from famrisk_cli.workflows.scoring import Scorer
 from famrisk_cli.workflows.trained_model import (
     Entry,
     chosen_traits,
+    fitted_covariates,
     frozen_sums,
     model_covariates,
     refuse_unused_options,
@@ -152,7 +152,7 @@ def _columns(
 def predict_fblmm(options: PredictOptions, run: Run, document: Entry) -> None:
     _check_options(options)
     with interpreting(options.model):
-        terms = [Covariate(each["name"], tuple(each["levels"])) for each in document["covariates"]]
+        terms = fitted_covariates(document)
         traits = _traits(options, document["traits"], sum(len(term.terms) for term in terms))
         scored = [str(trait.column) for trait in traits if trait.column]
         weights = weights_path(options, document["weights"]) if scored else None

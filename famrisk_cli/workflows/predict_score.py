@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from famrisk_cli.data.samples import Samples
-from famrisk_cli.data.traits import Covariate
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.documents import interpreting
 from famrisk_cli.formats.people import read_id_list
@@ -22,6 +21,7 @@ from famrisk_cli.workflows.scoring import Scorer
 from famrisk_cli.workflows.trained_model import (
     Entry,
     chosen_traits,
+    fitted_covariates,
     frozen_sums,
     model_covariates,
     refuse_unused_options,
@@ -58,7 +58,7 @@ def predict_score(options: PredictOptions, run: Run, document: Entry) -> None:
     refuse_unused_options(options, USED_GROUPS, USED_OPTIONS, kind)
     with interpreting(options.model):
         traits = _calibrated_traits(options, document["traits"])
-        terms = [Covariate(each["name"], tuple(each["levels"])) for each in document["covariates"]]
+        terms = fitted_covariates(document)
         count = sum(len(covariate.terms) for covariate in terms)
         models = [Calibration.from_document(trait["calibration"], count) for trait in traits]
         names = [str(trait["column"]) for trait in traits]

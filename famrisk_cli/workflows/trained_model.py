@@ -79,6 +79,10 @@ def frozen_sums(scorer: Scorer, path: Path, columns: Sequence[str]) -> list[Floa
     return [score.sums for score in scores if score.sums is not None]
 
 
+def fitted_covariates(document: Entry) -> list[Covariate]:
+    return [Covariate(each["name"], tuple(each["levels"])) for each in document["covariates"]]
+
+
 def model_covariates(
     options: PredictOptions, run: Run, samples: Samples, columns: Sequence[Covariate]
 ) -> Floats:

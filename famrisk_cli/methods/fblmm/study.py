@@ -17,7 +17,7 @@ from famrisk_cli.methods.fblmm.fit import GeneticTerms, fit_fblmm
 from famrisk_cli.methods.fblmm.model import Records
 from famrisk_cli.methods.fblmm.relatives import Relatives
 from famrisk_cli.methods.fblmm.summary import Trained, summarise
-from famrisk_cli.resources import budget, format_size, require_memory, spending
+from famrisk_cli.resources import budget, on_one_thread, require_memory
 from famrisk_cli.stats.metrics import auc
 from famrisk_cli.stats.resampling import validation_set
 
@@ -81,8 +81,7 @@ class Study:
             require_room(matrix, covariates.shape[1], self.terms.regions)
             calls = matrix.block()
         inputs = self.outcome.take(people), covariates, self.relatives.take(people), calls
-        alone = spending(1, format_size(budget().memory))
-        with alone if len(people) < FEWEST_FOR_THREADS else nullcontext():
+        with on_one_thread() if len(people) < FEWEST_FOR_THREADS else nullcontext():
             fit = fit_fblmm(*inputs, self.terms, self.settings, checkpoint, name)
             return summarise(fit, covariates, self.settings.seed)
 
