@@ -57,7 +57,7 @@ def read_positions(table: Table, name: str) -> Integers:
     values = table.numbers(name)
     with np.errstate(invalid="ignore"):
         positions = values.astype(np.int32)
-    if (changed := positions != values).any():
+    if (changed := (positions != values) | (positions == -(2**31))).any():
         if (wrong := changed & ~np.isnan(values)).any():
             table.fail(name, wrong, "is not a position. Write a whole number below 2^31.")
         positions[changed] = 0
