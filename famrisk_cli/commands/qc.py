@@ -13,8 +13,10 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard, State
-from famrisk_cli.messages import warn
+from famrisk_cli.messages import note, warn
+from famrisk_cli.methods import wahlund
 from famrisk_cli.methods.qc import (
+    DIPLOID,
     Tally,
     missing_calls,
     person_failures,
@@ -85,18 +87,33 @@ def _variant_columns(options: QcOptions, counted: Tally) -> dict[str, np.ndarray
         "n_missing": counted.counts[MISSING],
         "hwe_p": (hwe_p := counted.hardy_weinberg()),
         **variant_failures(counted, options.geno, options.maf, options.mac),
-        "hwe": hwe_p < options.hwe,
+        "hwe": hwe_p < (wahlund.DEFAULT_P if options.hwe is None else options.hwe),
     }
+
+
+def _allow_for_inbreeding(fails: Flags, counted: Tally) -> None:
+    if not len(rows := np.flatnonzero(fails)):
+        return
+    genotypes = counted.sums[DIPLOID, [TWO, ONE, ZERO]]
+    inbreeding = wahlund.median_inbreeding(genotypes)
+    fails[rows] = ~wahlund.explained(genotypes[:, rows], inbreeding)
+    if kept := len(rows) - fails.sum():
+        note(
+            f"The cohort lacks heterozygotes throughout (median F {inbreeding:.2g}), as mixed "
+            f"ancestries and inbreeding do. That explains the low hwe_p of {kept:,} variants."
+        )
 
 
 def _filter_variants(options: QcOptions, run: Run, variants: Variants, counted: Tally) -> None:
     columns = counted.in_pieces(partial(_variant_columns, options))
     failures = {name: columns.pop(name) for name in FILTERS}
+    if options.hwe is None:
+        _allow_for_inbreeding(failures["hwe"], counted)
     passing = survivors(failures, "variants")
     if failures["hwe"].mean() > SUSPICIOUS_SHARE:
         warn(
-            f"{failures['hwe'].mean():.0%} of the variants fail --hwe. That points to mixed "
-            "ancestries or inbreeding: test one population (--keep), or give --hwe 0."
+            f"{failures['hwe'].mean():.0%} of the variants fail --hwe. For a cross between "
+            "lines, give --hwe 0. For mixed ancestries or inbreeding, leave --hwe out."
         )
     if not passing.any():
         warn("No variant passes, so the --extract list is empty.")

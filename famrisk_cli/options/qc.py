@@ -28,5 +28,11 @@ class QcOptions(GenotypeOptions, FilterOptions, ShardOptions, RunOptions):
 
     mac: Annotated[float, Option("Drop variants with fewer copies of the minor allele.", low=0)] = 0
     hwe: Annotated[
-        float, Option("Drop variants with a lower exact Hardy-Weinberg p-value.", low=0, high=1)
-    ] = 1e-6
+        float | None,
+        Option(
+            "Drop variants with a lower exact Hardy-Weinberg p-value. By default 1e-6, allowing "
+            "for the cohort's own lack of heterozygotes.",
+            low=0,
+            high=1,
+        ),
+    ] = None

@@ -12,6 +12,7 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.kernels.hardy_weinberg import exact_p_values
 from tests.reference.filesets import random_calls, write_fileset
 from tests.reference.mice import unpack_mice
+from tests.reference.populations import draw_calls, drifted
 
 FILTERS = {"mind": 0.1, "geno": 0.05, "maf": 0.1, "hwe": 0.001}
 
@@ -84,6 +85,27 @@ def test_matches_plink2(fileset, peer, tmp_path):
 def test_matches_plink2_on_the_mice(mice, peer, tmp_path):
     result, _, theirs = assert_matches_plink2(unpack_mice(mice, tmp_path)[0], peer, tmp_path)
     assert result.table("extract").variant_id.tolist() == theirs
+
+
+@pytest.mark.parametrize(
+    ("fst", "sizes", "faults"), [(0, [4000], 4), (0.005, [2000, 2000], 4), (0.15, [3400, 600], 2)]
+)
+def test_the_default_drops_faults_and_not_differences_in_ancestry(fst, sizes, faults, tmp_path):
+    rng = np.random.default_rng(1)
+    frequencies = drifted(rng, 1000, fst, len(sizes)).repeat(sizes, axis=0)
+    frequencies[:, :4] = 0.4
+    calls = draw_calls(rng, frequencies)
+    # Two variants have the false heterozygotes of a paralogue, and two lose half of theirs.
+    wrong = rng.random((4000, 4)) < 0.5
+    calls[:, :2][wrong[:, :2]] = 1
+    calls[:, 2:4][wrong[:, 2:] & (calls[:, 2:4] == 1)] = 0
+    prefix = write_fileset(tmp_path / "g", calls)
+    default, typed = (
+        famrisk_cli.qc(bfile=prefix, maf=0, hwe=hwe).table("variants") for hwe in (None, 1e-6)
+    )
+    assert np.flatnonzero(default.qc == "hwe").tolist() == [*range(faults)]
+    assert (typed.qc == "hwe").tolist() == (typed.hwe_p < 1e-6).tolist()
+    assert fst < 0.1 or (typed.qc == "hwe").sum() > 100
 
 
 def test_the_lists_choose_what_passed(fileset, tmp_path):
