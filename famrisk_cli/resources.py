@@ -5,13 +5,14 @@ import os
 import re
 import resource
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from famrisk_cli.errors import InputError, UsageError
@@ -65,11 +66,81 @@ class Plan:
         self.peak = max(self.peak, total)
 
 
+class _Step:
+    """The pieces of one map, which its caller and up to `helpers` other threads take in order."""
+
+    def __init__(self, work: Callable[[Any], Any], items: list[Any], helpers: int) -> None:
+        self.work, self.pieces, self.helpers = work, [*enumerate(items)][::-1], helpers
+        self.outcomes: list[Any] = [None] * len(items)
+        self.errors: dict[int, BaseException] = {}
+        self.context = copy_context()
+        # A lock for each helper, held while it works.
+        self.at_work: list[threading.Lock] = []
+
+    def take_pieces(self) -> None:
+        with suppress(IndexError):
+            while True:
+                place, item = self.pieces.pop()
+                try:
+                    self.outcomes[place] = self.work(item)
+                except BaseException as error:
+                    self.pieces.clear()
+                    self.errors[place] = error
+
+
+class Pool:
+    """Threads that help a caller. Each wakes the next, so a short step wakes few of them."""
+
+    def __init__(self) -> None:
+        self._wanting: SimpleQueue[list[_Step] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+
+    def map(
+        self, work: Callable[[Item], Outcome], items: list[Item], threads: int
+    ) -> list[Outcome]:
+        while len(self._threads) < threads - 1:
+            thread = threading.Thread(target=self._serve, daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        step = _Step(work, items, min(threads, len(items)) - 1)
+        # Emptied at the end, so that a call for help that nobody has heard keeps no array alive.
+        call = [step]
+        self._wanting.put(call)
+        try:
+            step.take_pieces()
+        finally:
+            step.pieces.clear()
+            call.clear()
+            for helper in step.at_work:
+                helper.acquire()
+        if step.errors:
+            raise step.errors[min(step.errors)]
+        return step.outcomes
+
+    def _help(self, call: list[_Step]) -> None:
+        for step in call[:]:
+            with (working := threading.Lock()):
+                step.at_work.append(working)
+                if len(step.at_work) < step.helpers and len(step.pieces) > 1:
+                    self._wanting.put(call)
+                step.context.copy().run(step.take_pieces)
+
+    def _serve(self) -> None:
+        while (call := self._wanting.get()) is not None:
+            self._help(call)
+        self._wanting.put(None)
+
+    def close(self) -> None:
+        self._wanting.put(None)
+        for thread in self._threads:
+            thread.join()
+
+
 @dataclass(frozen=True)
 class Budget:
     threads: int
     memory: int
-    pool: ThreadPoolExecutor | None = None
+    pool: Pool
     plan: Plan = field(default_factory=Plan)
 
 
@@ -133,7 +204,7 @@ def allocated_memory() -> int:
 
 def budget() -> Budget:
     """The running command's budget; outside a command, one thread and the job's memory."""
-    return _budget.get(None) or Budget(1, allocated_memory())
+    return _budget.get(None) or Budget(1, allocated_memory(), Pool())
 
 
 @contextmanager
@@ -141,19 +212,17 @@ def spending(threads: int | None = None, memory: str | int | None = None) -> Ite
     """Set the budget for the code inside."""
     count = threads or allocated_threads()
     size = allocated_memory() if memory is None else parse_size(memory)
-    pool = ThreadPoolExecutor(count) if count > 1 else None
-    token = _budget.set(Budget(count, size, pool))
+    token = _budget.set(current := Budget(count, size, Pool()))
     try:
-        yield _budget.get()
+        yield current
     finally:
         _budget.reset(token)
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        current.pool.close()
 
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    token = _budget.set(replace(budget(), threads=1, pool=None))
+    token = _budget.set(replace(budget(), threads=1))
     try:
         yield
     finally:
@@ -214,21 +283,20 @@ def require_compiler() -> None:
 
 
 def parallel_map(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """`work` on each item, on the pool, in order. Work that maps again does so on its own thread.
+    """`work` on each item, in order. Fewer items than threads share them, to map again with.
 
     Kernels, BLAS and Arrow release the GIL. BLAS is held to one thread, so that no sum depends on
     `--threads`: split large products here, into pieces whose sizes are fixed.
     """
     current, items = _budget.get(None), list(items)
-    if current is None or current.pool is None or len(items) < 2:
+    if current is None or min(current.threads, len(items)) < 2:
         return [work(item) for item in items]
-
-    def work_alone(item: Item) -> Outcome:
-        with on_one_thread():
-            return work(item)
-
-    tasks = [current.pool.submit(copy_context().run, work_alone, item) for item in items]
-    return [task.result() for task in tasks]
+    share = max(1, current.threads // len(items))
+    token = _budget.set(Budget(share, current.memory, current.pool, current.plan))
+    try:
+        return current.pool.map(work, items, current.threads)
+    finally:
+        _budget.reset(token)
 
 
 def run_each(*tasks: Callable[[], Any]) -> list[Any]:
