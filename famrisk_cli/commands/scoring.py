@@ -27,7 +27,7 @@ from famrisk_cli.messages import Listener, listening, note, some, warn
 from famrisk_cli.methods.scoring.absent import Extent, Genome
 from famrisk_cli.methods.scoring.cohort import sum_plans
 from famrisk_cli.methods.scoring.outcome import MatchReport, settle
-from famrisk_cli.methods.scoring.plan import Planner, ScorePlan
+from famrisk_cli.methods.scoring.plan import Planner, ScorePlan, row_hashes
 from famrisk_cli.methods.scoring.sums import Observed
 from famrisk_cli.models.provenance import behind_weights
 from famrisk_cli.models.training_ids import TrainingIds
@@ -165,7 +165,7 @@ class Scorer:
                 )
             yield self._judged(score, MatchReport.of(plan), fault)
 
-    def _genome(self, options: WeightsOptions, weights: Weights) -> Genome | None:
+    def genome(self, options: WeightsOptions, weights: Weights) -> Genome | None:
         if not (options.absent_is_reference or self._extent.has_blocks):
             return None
         return read_genome(
@@ -176,7 +176,7 @@ class Scorer:
         scores: list[Scored] = []
         for path in weights_files(options):
             try:
-                sets = [(each, self._genome(options, each)) for each in _read(options, path)]
+                sets = [(each, self.genome(options, each)) for each in _read(options, path)]
             except InputError as error:
                 scores.append(Scored(file_stem(path), str(path), fault=str(error)))
             else:
@@ -308,6 +308,14 @@ def _frozen(score: Scored) -> Scored:
     return replace(score, report=replace(score.report, plan=replace(plan, reference=reference)))
 
 
+def _without_unseen_carriers(weights: Weights, common: Weights) -> Weights:
+    """Only a call makes someone a carrier: whether a rare site is listed depends on the batch."""
+    assert weights.frequency is not None
+    is_common = np.isin(row_hashes(weights), row_hashes(common))
+    frequency = np.where(is_common, weights.frequency, weights.frequency.round())
+    return replace(weights, frequency=frequency)
+
+
 def by_training_frequencies(
     options: WeightsOptions, path: Path | None, columns: Sequence[str], common: Path | None = None
 ) -> "Scores":
@@ -316,17 +324,20 @@ def by_training_frequencies(
     If `common` has the same weights without rare variants, it alone decides who has enough data:
     genotypes seldom list a variant that only some training people carry.
     """
-
-    def matched(scorer: Scorer, path: Path | None) -> list[Scored]:
-        found = scorer.match(read_weights(path, weight_columns=columns)) if path else ()
-        return [_frozen(score) for score in found]
-
     scorer = Scorer(open_genotypes(options), impute_absent=True)
-    scores = scorer.for_model(matched(scorer, common or path))
+    if path is None:
+        return scorer.for_model([])
+
+    def matched(scorer: Scorer, weights: Weights) -> list[Scored]:
+        return [*map(_frozen, scorer.match(weights, scorer.genome(options, weights)))]
+
+    shared = read_weights(common or path, weight_columns=columns)
+    scores = scorer.for_model(matched(scorer, shared))
     if common is None:
         return scores
+    weights = _without_unseen_carriers(read_weights(path, weight_columns=columns), shared)
     scorer, values = replace(scorer, min_overlap=0), scores.values.copy()
-    for score, own in zip(scorer.sum(matched(scorer, path)), values.T, strict=True):
+    for score, own in zip(scorer.sum(matched(scorer, weights)), values.T, strict=True):
         if score.sums is None or score.report is None:
             raise InputError(score.message)
         note(f"{score.name}: with rare variants, {score.report.used:,} weights used.")

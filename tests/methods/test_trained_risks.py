@@ -7,6 +7,7 @@ from bed_reader import to_bed
 from scipy.stats import norm
 
 import famrisk_cli
+from tests.reference.vcf import write_vcf
 
 
 def fileset(path, calls, first=0):
@@ -100,15 +101,33 @@ def test_no_shared_weight_rests_on_a_few_carriers(tmp_path, sequenced, method):
 def test_fblmm_predicts_people_whose_files_lack_the_rare_variants(tmp_path, sequenced):
     calls, outcome = sequenced
     fit = trained(tmp_path, calls, outcome, method="fblmm")
-    weights = fit.table("private_weights").set_index("pos").y.loc[302:]
-    common = calls[:, 301:].astype(float)
-    expected = outcome.mean() + (common - common.mean(axis=0)) @ weights
+    weights = fit.table("private_weights").set_index("pos").y
+    without = calls * (np.arange(calls.shape[1]) > 300)
+    expected = outcome.mean() + (without - calls.mean(axis=0))[:, weights.index - 1] @ weights
     gaps = calls[:2].copy()
     gaps[1, 301:], expected[1] = -127, np.nan
     new, listed = fileset(tmp_path / "new", gaps, 10**6), fit.table("weights").variant_id
     found = famrisk_cli.predict(model=fit, bfile=new, extract=listed).table()
     np.testing.assert_allclose(found.prediction, expected[:2], atol=1e-4)
     assert found.reason[1] == "too_little_data"
+
+
+@pytest.mark.parametrize("method", ["fblmm", "lasso"])
+def test_a_vcf_of_only_the_batchs_sites_gives_the_same_prediction(tmp_path, sequenced, method):
+    calls, outcome = sequenced
+    fit = trained(tmp_path, calls, outcome, method=method)
+    whole, sites = predicted(tmp_path, calls).prediction, calls.shape[1]
+    (genome := tmp_path / "genome.fa").write_text(f">1\n{'G' * sites}\n")
+    genome.with_suffix(".fa.fai").write_text(f"1\t{sites}\t3\t{sites}\t{sites + 1}\n")
+    for size, given in ((1, {"absent_is_reference": True, "fasta": genome}), (20, {})):
+        records = "\n".join(
+            f"1 {pos} . G A . . . GT " + " ".join(np.take(["0/0", "0/1", "1/1"], own))
+            for pos, own in enumerate(calls[:size].T, 1)
+            if own.any()
+        )
+        vcf = write_vcf(tmp_path / f"{size}.vcf", records, [f"new{k}" for k in range(size)])
+        found = famrisk_cli.predict(model=fit, vcf=vcf, **given).table().prediction
+        np.testing.assert_allclose(found, whole[:size], atol=1e-6)
 
 
 def test_fblmm_predicts_with_its_private_weights_or_without(tmp_path, sequenced):

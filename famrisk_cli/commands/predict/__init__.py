@@ -36,12 +36,13 @@ def _own_options(group: type, base: type) -> set[str]:
     return {field.name for field in declared(group)} - {field.name for field in declared(base)}
 
 
+_WITH_ANY_GENOTYPES = {"weights", "absent_is_reference", "fasta"}
 # What a model may accept, and the options that have no effect unless it does.
 OPTIONAL = {
     **{name: {name} for name in ("method", "group", "interval", "contributions", "trust_scale")},
     **{name: {name} for name in ("scores", "fh", "pedigree", "pheno", "incidence")},
-    "genotypes": _own_options(GenotypeOptions, PeopleOptions) | {"weights"},
-    "any_weights": _own_options(WeightsOptions, GenotypeOptions) - {"weights"},
+    "genotypes": _own_options(GenotypeOptions, PeopleOptions) | _WITH_ANY_GENOTYPES,
+    "any_weights": _own_options(WeightsOptions, GenotypeOptions) - _WITH_ANY_GENOTYPES,
     "outcome": {"pheno_col", "coding"},
     "future": {"horizon", "lifetime_age", "plot_people"},
     **{name: {name} for name in ("horizon", "lifetime_age")},
