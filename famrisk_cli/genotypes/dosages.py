@@ -7,9 +7,10 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.genotypes.packed import Selection
-from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.panels import Panels, aligned_zeros
 from famrisk_cli.kernels.compiler import Lanes
 from famrisk_cli.kernels.dosages import (
+    TILE,
     add_at_missing_dosages,
     add_dosage_code_sums,
     add_dosage_products,
@@ -72,8 +73,9 @@ class DosageBlock:
         by_panel, lanes = sums.split_values(values, len(self)), Lanes(sums.lanes)
 
         def add(people: slice) -> None:
+            shares, ends = aligned_zeros((3, TILE), sums.data.dtype), (people.start, people.stop)
             for part, data in zip(by_panel, sums.data, strict=True):
-                add_dosage_products(self.dosages, part, people.start, people.stop, data, lanes)
+                add_dosage_products(self.dosages, part, *ends, data, shares, lanes)
 
         parallel_map(add, thread_spans(self.people, 16))
 
@@ -89,8 +91,9 @@ class DosageBlock:
         sums = np.zeros((panels, len(self), 4, lanes), residuals.data.dtype)
 
         def add(own: Floats, *parts: Floats) -> None:
+            shares = aligned_zeros((3, TILE), sums.dtype)
             for part, data in zip(parts, residuals.data, strict=True):
-                add_dosage_code_sums(own, data, part, Lanes(lanes))
+                add_dosage_code_sums(own, data, part, shares, Lanes(lanes))
 
         self._by_rows(add, *sums)
         return np.concatenate(list(sums), axis=2)[:, :, : residuals.columns]

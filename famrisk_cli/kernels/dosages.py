@@ -4,10 +4,12 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.kernels.compiler import Lanes, inline, kernel
-from famrisk_cli.kernels.compiler.vectors import load, store, width, zeros
+from famrisk_cli.kernels.compiler.vectors import Vector, load, prefetch, store, width, zeros
 from famrisk_cli.kernels.gaps import add_row
 
 TILE = 256
+# A tile's rows lie too far apart for the CPU to fetch the next by itself.
+AHEAD = 4
 
 
 @inline
@@ -19,39 +21,85 @@ def _shares(dosage: float) -> tuple[float, float, float]:
     return two, np.float32(dosage != dosage), none
 
 
+@inline
+def _prefetch(dosages: Floats, row: int, tile: int) -> None:
+    for person in range(tile, tile + TILE, 16):
+        prefetch(dosages, row * dosages.shape[1] + person)
+
+
+@inline
+def _write_shares(dosages: Floats, shares: Floats) -> bool:
+    """In a loop of their own, which vectorises. Says whether any dosage is missing."""
+    twos, missings, nones, gaps = shares[0], shares[1], shares[2], np.int32(0)
+    for person in range(len(dosages)):
+        twos[person], missings[person], nones[person] = _shares(dosages[person])
+        gaps |= np.int32(dosages[person] != dosages[person])
+    return gaps != 0
+
+
 @kernel
 def add_dosage_products(
-    dosages: Floats, values: Floats, start: int, stop: int, sums: Floats, lanes: Lanes
+    dosages: Floats,
+    values: Floats,
+    start: int,
+    stop: int,
+    sums: Floats,
+    shares: Floats,
+    lanes: Lanes,
 ) -> None:
     step = width(lanes)
-    for tile in range(start, stop, TILE * 8 // step):
-        end = min(stop, tile + TILE * 8 // step)
+    for tile in range(start, stop, TILE):
+        count = min(stop - tile, TILE)
         for row in range(len(dosages)):
-            one, own = load(values, (4 * row + 2) * step, lanes), dosages[row]
+            _prefetch(dosages, row + AHEAD, tile)
+            has_gaps = _write_shares(dosages[row, tile : tile + count], shares)
+            one = load(values, (4 * row + 2) * step, lanes)
             to_two = load(values, 4 * row * step, lanes) - one
             to_missing = load(values, (4 * row + 1) * step, lanes) - one
             to_none = load(values, (4 * row + 3) * step, lanes) - one
-            for person in range(tile, end):
-                two, missing, none = _shares(own[np.uint64(person)])
-                value = one + to_two * two + to_missing * missing + to_none * none
-                store(sums, person * step, load(sums, person * step, lanes) + value)
+            for person in range(count):
+                own, at = np.uint64(person), (tile + person) * step
+                value = one + to_two * shares[0, own] + to_none * shares[2, own]
+                if has_gaps:
+                    value += to_missing * shares[1, own]
+                store(sums, at, load(sums, at, lanes) + value)
+
+
+@inline
+def _weighted_sum(
+    residuals: Floats, first: int, count: int, shares: Floats, lanes: Lanes
+) -> Vector:
+    """In four sums, so that no addition waits for the last. Shares beyond `count` are 0."""
+    a = b = c = d = zeros(residuals, lanes)
+    step = width(lanes)
+    for person in range(0, count, 4):
+        at = (first + person) * step
+        a += load(residuals, at, lanes) * shares[np.uint64(person)]
+        b += load(residuals, at + step, lanes) * shares[np.uint64(person + 1)]
+        c += load(residuals, at + 2 * step, lanes) * shares[np.uint64(person + 2)]
+        d += load(residuals, at + 3 * step, lanes) * shares[np.uint64(person + 3)]
+    return (a + b) + (c + d)
 
 
 @kernel
-def add_dosage_code_sums(dosages: Floats, residuals: Floats, sums: Floats, lanes: Lanes) -> None:
+def add_dosage_code_sums(
+    dosages: Floats, residuals: Floats, sums: Floats, shares: Floats, lanes: Lanes
+) -> None:
     step, people = width(lanes), dosages.shape[1]
     for tile in range(0, people, TILE):
+        count, everyone = min(people - tile, TILE), zeros(sums, lanes)
+        for person in range(tile, tile + count):
+            everyone += load(residuals, person * step, lanes)
+        shares[:, count:] = 0
         for row in range(len(dosages)):
-            twos = missings = ones = nones = zeros(sums, lanes)
-            own = dosages[row]
-            for person in range(tile, min(people, tile + TILE)):
-                residual = load(residuals, person * step, lanes)
-                two, missing, none = _shares(own[np.uint64(person)])
-                twos += residual * two
-                missings += residual * missing
-                ones += residual * (np.float32(1) - two - missing - none)
-                nones += residual * none
-            for code, part in enumerate((twos, missings, ones, nones)):
+            _prefetch(dosages, row + AHEAD, tile)
+            has_gaps = _write_shares(dosages[row, tile : tile + count], shares)
+            twos = _weighted_sum(residuals, tile, count, shares[0], lanes)
+            missings = _weighted_sum(residuals, tile, count * has_gaps, shares[1], lanes)
+            nones = _weighted_sum(residuals, tile, count, shares[2], lanes)
+            for code, part in enumerate(
+                (twos, missings, everyone - twos - missings - nones, nones)
+            ):
                 at = (4 * row + code) * step
                 store(sums, at, load(sums, at, lanes) + part)
 
