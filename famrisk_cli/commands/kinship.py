@@ -6,6 +6,7 @@ from famrisk_cli.commands.genotypes import open_genotypes
 from famrisk_cli.data.arrays import Integers, take, text
 from famrisk_cli.data.related import RelatedPairs, min_kinship
 from famrisk_cli.errors import InputError
+from famrisk_cli.formats.genotypes.decoded import for_many_passes
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.kernels.king import CALLED, OPPOSITE
 from famrisk_cli.messages import note, show_table, some, warn
@@ -90,7 +91,8 @@ def _write_families(run: Run, related: RelatedPairs) -> None:
 
 
 def kinship(options: KinshipOptions, run: Run) -> None:
-    search = KinshipSearch.of(_autosomes(open_genotypes(options)), options.degree, True)
+    matrix = for_many_passes(_autosomes(open_genotypes(options)))
+    search = KinshipSearch.of(matrix, options.degree, True)
     _describe_search(search, options.degree)
     parts = run.parts(lambda shard: vars(search.run(search.rows_of(shard))))
     found = Sharing(

@@ -16,6 +16,9 @@ import famrisk_cli
 from famrisk_cli import InputError
 from famrisk_cli.commands.genotypes import open_genotypes
 from famrisk_cli.formats.genotypes import bcf, bgen, seekable, vcf
+from famrisk_cli.formats.genotypes.decoded import DecodedSource, for_many_passes
+from famrisk_cli.genotypes.coding import dosage_coding
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.options.common import GenotypeOptions
 from famrisk_cli.resources import spending
 from tests.reference.filesets import write_fileset
@@ -206,6 +209,25 @@ def test_other_commands_take_every_format(peer, imputed, tmp_path):
     for other in results[1:]:
         for ours, theirs in zip(results[0], other, strict=True):
             assert_allclose(ours, theirs, atol=0.01 * ours.abs().max())
+
+
+@pytest.mark.parametrize("dosages", [[], ["vcf-dosage=DS"]], ids=["calls", "dosages"])
+def test_many_passes_decode_each_row_once(peer, imputed, tmp_path, monkeypatch, dosages):
+    peer("plink2", "--pfile", imputed[0], "--export", "vcf", *dosages, "--out", tmp_path / "x")
+    whole = open_genotypes(GenotypeOptions(vcf=tmp_path / "x.vcf"))
+    coding, filled, fill = dosage_coding(400), [], DecodedSource._fill
+    expected = whole.dense(coding)
+    monkeypatch.setattr(
+        DecodedSource, "_fill", lambda *given: (filled.extend(given[1]), fill(*given))
+    )
+    kept = for_many_passes(whole.select_variants(slice(300)))
+    for rows in (np.arange(7, 300, 9), np.arange(300), np.arange(20, 40)):
+        assert_array_equal(kept.select_variants(rows).dense(coding[rows]), expected[:, rows])
+    assert sorted(filled) == list(range(300))
+    # Rows for which there is no room are still read.
+    assert_array_equal(GenotypeMatrix.of([kept.parts[0].source]).dense(coding), expected)
+    with spending(1, "1M"):
+        assert for_many_passes(whole) is whole
 
 
 def write_bgen(path, names=("a", "b", "c"), **options):

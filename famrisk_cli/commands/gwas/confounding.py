@@ -50,12 +50,15 @@ def mixed_model(
         warn(f"{SIGNS}. With --no-mixed, p-values may be too small.")
     if options.mixed is False or not (is_forced or structure.found):
         return None
+    from famrisk_cli.formats.genotypes.decoded import for_many_passes
     from famrisk_cli.methods.association.mixed import MixedModel, require_room
     from famrisk_cli.methods.pca.selection import ancestry_covariates
 
     if structure.found:
         note(f"{SIGNS}.")
     require_room(own, covariates.shape[1])
+    matrix = for_many_passes(matrix)
+    own = matrix if tested.all() else matrix.select_people(tested)
     related = find_relatives(own) if options.kinship is None else cohort.related()
     related = related.among(own.samples)
     ancestry = (

@@ -13,6 +13,7 @@ from famrisk_cli.commands.pca.files import (
 from famrisk_cli.commands.pca.projection import project_people
 from famrisk_cli.commands.sources import sources_of
 from famrisk_cli.errors import ConvergenceError, InputError
+from famrisk_cli.formats.genotypes.decoded import for_many_passes
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.messages import note, show_table, some, warn
 from famrisk_cli.methods.kinship.search import autosomal
@@ -107,7 +108,7 @@ def pca(options: PcaOptions, run: Run) -> None:
     if options.populations is not None:
         # Before the fit, which may be long.
         run.people(options.populations).samples.join(matrix.samples)
-    ancestry = _fit(options, run, matrix, count)
+    ancestry = _fit(options, run, for_many_passes(matrix), count)
     found, worst = ancestry.found, ancestry.found.residuals.max()
     note(f"Stopped after {found.passes} passes, with relative residuals up to {worst:.2g}.")
     if worst > options.tolerance:

@@ -23,6 +23,7 @@ from famrisk_cli.data.related import RelatedPairs
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.traits import Covariates
 from famrisk_cli.errors import InputError
+from famrisk_cli.formats.genotypes.decoded import for_many_passes
 from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.messages import note
@@ -185,7 +186,7 @@ def load_training(
     """`check_size` sees the genotypes and the number of covariate terms before any call is read."""
     sources = sources_of(options, run)
     if genotyped:
-        matrix = on_usable_chromosomes(open_genotypes(options), options.include_x)
+        matrix = for_many_passes(on_usable_chromosomes(open_genotypes(options), options.include_x))
     else:
         matrix = GenotypeMatrix.without_variants(Cohort.load(sources).samples)
     cohort = Cohort(sources, matrix.samples)

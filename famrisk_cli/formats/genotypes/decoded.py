@@ -1,8 +1,9 @@
 """What the formats that must be decoded share: split sites, and blocks filled in parallel."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,11 +17,11 @@ from famrisk_cli.data.variants import MITOCHONDRIAL, Variants, X, Y
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.files import InputFile
 from famrisk_cli.genotypes.dosages import DosageBlock
-from famrisk_cli.genotypes.matrix import even_chunks
+from famrisk_cli.genotypes.matrix import GenotypeMatrix, even_chunks
 from famrisk_cli.genotypes.packed import PackedBlock
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.unpacking import pack_counts
-from famrisk_cli.resources import parallel_map, spans, thread_spans
+from famrisk_cli.resources import budget, parallel_map, spans, spare_memory, thread_spans
 
 # Counts are packed while they are still in the second-level cache.
 BATCH_BYTES = 400 << 10
@@ -85,6 +86,28 @@ def samples_named(names: list[str], path: Path, delimiter: str | None) -> Sample
     return Samples.of(text(fid), text(iid), str(path)).require_unique()
 
 
+class _Rows:
+    """Room for some of a source's rows."""
+
+    def __init__(self, source: "DecodedSource", count: int) -> None:
+        people = len(source.samples)
+        self.block: Block
+        if source.has_dosages:
+            self.array = np.empty((count, people), np.float32)
+            self.block = DosageBlock(self.array)
+        else:
+            self.block = packed = PackedBlock.empty(count, people)
+            self.array = packed.rows
+        self._used, self._claiming = 0, threading.Lock()
+
+    def claim(self, count: int) -> slice | None:
+        with self._claiming:
+            if self._used + count > len(self.array):
+                return None
+            self._used += count
+            return slice(self._used - count, self._used)
+
+
 @dataclass(frozen=True, eq=False)
 class DecodedSource:
     """A source whose subclass fills rows of counts or dosages, on several threads if it can."""
@@ -95,6 +118,8 @@ class DecodedSource:
     sites: Sites
     has_dosages: bool
     coverage: Coverage
+    # The rows that have been decoded, and each variant's place among them or -1.
+    _kept: tuple[_Rows, Integers] | None = field(default=None, kw_only=True)
 
     @property
     def path(self) -> Path:
@@ -117,11 +142,12 @@ class DecodedSource:
     def chunks(self, rows: Integers, size: int) -> list[slice]:
         return even_chunks(len(rows), len(self.samples), self.has_dosages, size)
 
-    @contextmanager
-    def read(self, rows: Integers) -> Iterator[Block]:
+    def keeping(self, count: int) -> "DecodedSource":
+        """The same source, which decodes only once the first `count` rows that are read."""
+        return replace(self, _kept=(_Rows(self, count), np.full(len(self.variants), -1)))
+
+    def _fill(self, rows: Integers, out: np.ndarray) -> None:
         people = len(self.samples)
-        dosages = np.empty((len(rows) * self.has_dosages, people), np.float32)
-        packed = PackedBlock.empty(len(rows) * (not self.has_dosages), people)
         batch = max(1, BATCH_BYTES // people)
 
         def fill(share: slice) -> None:
@@ -130,13 +156,45 @@ class DecodedSource:
                 for part in spans(share.stop - share.start, batch):
                     wanted = rows[share][part]
                     if self.has_dosages:
-                        decode(wanted, dosages[share][part])
+                        decode(wanted, out[share][part])
                         continue
                     decode(wanted, counts[: len(wanted)])
-                    pack_counts(counts[: len(wanted)].view(np.uint32), packed.rows[share][part])
+                    pack_counts(counts[: len(wanted)].view(np.uint32), out[share][part])
 
         try:
             parallel_map(fill, self.shares(len(rows)))
         finally:
             self.file.require_unchanged()
-        yield DosageBlock(dosages) if self.has_dosages else packed
+
+    def _block(self, rows: Integers) -> Block:
+        if self._kept:
+            kept, places = self._kept
+            new = rows[places[rows] < 0]
+            if room := kept.claim(len(new)):
+                if len(new):
+                    self._fill(new, kept.array[room])
+                    places[new] = np.arange(room.start, room.stop)
+                found = places[rows]
+                is_run = (np.diff(found) == 1).all()
+                return kept.block.take(slice(found[0], found[-1] + 1) if is_run else found)
+        self._fill(rows, (own := _Rows(self, len(rows))).array)
+        return own.block
+
+    def read(self, rows: Integers) -> AbstractContextManager[Block]:
+        return nullcontext(self._block(rows))
+
+
+def for_many_passes(matrix: GenotypeMatrix) -> GenotypeMatrix:
+    """What must be decoded stays in memory, if that leaves a solver room for its own copy."""
+    decoded = {part: part.source for part in matrix.parts if isinstance(part.source, DecodedSource)}
+    size = sum(
+        len(part.rows) * len(source.samples) * (4 if source.has_dosages else 1 / 4)
+        for part, source in decoded.items()
+    )
+    if not 0 < 3 * size <= spare_memory() - budget().plan.most:
+        return matrix
+    parts = [
+        replace(part, source=decoded[part].keeping(len(part.rows))) if part in decoded else part
+        for part in matrix.parts
+    ]
+    return replace(matrix, parts=tuple(parts))
