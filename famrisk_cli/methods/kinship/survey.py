@@ -13,8 +13,8 @@ from famrisk_cli.methods.kinship.planes import held_calls, kinships, sharing
 
 SAMPLED_PEOPLE, SAMPLED_VARIANTS = 256, 131_072
 SCREEN_VARIANTS = 16_384
-# Of 2pq: a rarer variant adds more noise than signal to the screen.
-MIN_SCREEN_HETS = 0.04
+# Of 2pq: a rarer variant adds more noise than signal to the screen, or is taken only to fill it.
+MIN_SCREEN_HETS, GOOD_HETS = 0.04, 0.1
 # With fewer people, the sample's pairs cannot measure noise.
 MIN_PEOPLE = 30
 PARTNERS = 3
@@ -26,7 +26,7 @@ MIN_CHROMOSOMES, MAX_UNLINKED_NOISE = 10, 0.013
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`screen` has the most informative variants, with `hets` their 2pq.
+    """`screen` has informative variants from all along the genome, with `hets` their 2pq.
 
     `noise` is the standard deviation of an unrelated pair's kinship, on the `called` variants
     that a typical pair has, and `screen_error` that of the screen's variants about it. A kinship
@@ -49,6 +49,14 @@ class Survey:
 def evenly(total: int, most: int) -> Integers:
     count = min(total, most)
     return np.arange(count) * total // max(count, 1)
+
+
+def _best_of_each_run(worth: Floats) -> Integers:
+    """The best of all lie in clumps of linkage, which would stand in badly for the genome."""
+    count = max(SCREEN_VARIANTS, np.count_nonzero(worth >= GOOD_HETS))
+    good = np.sort(np.argsort(-worth, kind="stable")[:count])
+    runs = np.arange(len(good)) * SCREEN_VARIANTS // len(good)
+    return good[np.lexsort((-worth[good], runs))[np.diff(runs, prepend=-1) > 0]]
 
 
 def _spread(values: Floats) -> float:
@@ -85,8 +93,8 @@ def survey_of(matrix: GenotypeMatrix) -> Survey:
     moments = sample.moments()
     hets, call_rate = moments.mean * (1 - moments.mean / 2), moments.called / len(chosen)
     worth = hets * call_rate**2
-    best = np.argsort(-worth, kind="stable")[:SCREEN_VARIANTS]
-    best = np.sort(best[hets[best] >= min(MIN_SCREEN_HETS, hets[best].mean())])
+    best = _best_of_each_run(worth)
+    best = best[hets[best] >= min(MIN_SCREEN_HETS, hets[best].mean())]
     # The variance of a genotype is 2pq (1 + F).
     variance = moments.squares / np.maximum(moments.called, 1)
     is_inbred = variance @ call_rate > (2 - INBRED_SHARE) * hets @ call_rate
