@@ -191,7 +191,7 @@ def main() -> None:
     from famrisk_cli.cli.main import main as famrisk
 
     probe = Probe()
-    resources.Pool = lambda: probe
+    resources.Pool = lambda threads: probe
     sys.argv += ["--threads", str(CORES)]
     try:
         famrisk()

@@ -91,18 +91,19 @@ class _Step:
 class Pool:
     """Threads that help a caller. Each wakes the next, so a short step wakes few of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
+        self._helpers = threads - 1
         self._wanting: SimpleQueue[list[_Step] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
     def map(
         self, work: Callable[[Item], Outcome], items: list[Item], threads: int
     ) -> list[Outcome]:
-        while len(self._threads) < threads - 1:
+        while len(self._threads) < self._helpers:
             thread = threading.Thread(target=self._serve, daemon=True)
             thread.start()
             self._threads.append(thread)
-        step = _Step(work, items, min(threads, len(items)) - 1)
+        step = _Step(work, items, threads - 1)
         # Emptied at the end, so that a call for help that nobody has heard keeps no array alive.
         call = [step]
         self._wanting.put(call)
@@ -204,7 +205,7 @@ def allocated_memory() -> int:
 
 def budget() -> Budget:
     """The running command's budget; outside a command, one thread and the job's memory."""
-    return _budget.get(None) or Budget(1, allocated_memory(), Pool())
+    return _budget.get(None) or Budget(1, allocated_memory(), Pool(1))
 
 
 @contextmanager
@@ -212,7 +213,7 @@ def spending(threads: int | None = None, memory: str | int | None = None) -> Ite
     """Set the budget for the code inside."""
     count = threads or allocated_threads()
     size = allocated_memory() if memory is None else parse_size(memory)
-    token = _budget.set(current := Budget(count, size, Pool()))
+    token = _budget.set(current := Budget(count, size, Pool(count)))
     try:
         yield current
     finally:
@@ -282,19 +283,29 @@ def require_compiler() -> None:
     plan.program += COMPILER_BYTES
 
 
-def parallel_map(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """`work` on each item, in order. Fewer items than threads share them, to map again with.
+def threads_within_memory(size: float, reserve: float = 0) -> int:
+    """How many threads can each take `size` bytes, and leave `reserve`. At least one."""
+    current = _budget.get(None)
+    if current is None or current.threads == 1:
+        return 1
+    return max(1, min(current.threads, int((spare_memory() - reserve) // max(size, 1))))
+
+
+def parallel_map(
+    work: Callable[[Item], Outcome], items: Iterable[Item], at_once: int = sys.maxsize
+) -> list[Outcome]:
+    """`work` on each item, in order. Fewer `at_once` than threads share them, to map again with.
 
     Kernels, BLAS and Arrow release the GIL. BLAS is held to one thread, so that no sum depends on
     `--threads`: split large products here, into pieces whose sizes are fixed.
     """
     current, items = _budget.get(None), list(items)
-    if current is None or min(current.threads, len(items)) < 2:
+    if current is None or (at_once := min(at_once, current.threads, len(items))) < 2:
         return [work(item) for item in items]
-    share = max(1, current.threads // len(items))
+    share = current.threads // at_once
     token = _budget.set(Budget(share, current.memory, current.pool, current.plan))
     try:
-        return current.pool.map(work, items, current.threads)
+        return current.pool.map(work, items, at_once)
     finally:
         _budget.reset(token)
 

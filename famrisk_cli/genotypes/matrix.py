@@ -1,7 +1,8 @@
 """The genotype matrix: people x variants over any number of files, streamed in chunks."""
 
-from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,16 +18,31 @@ from famrisk_cli.genotypes.dosages import DosageBlock
 from famrisk_cli.genotypes.packed import PackedBlock, Selection
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block, Source
-from famrisk_cli.resources import spans
+from famrisk_cli.kernels.products import GROUP
+from famrisk_cli.resources import parallel_map, spans, threads_within_memory
 
 CHUNK_BYTES = 32 << 20
 MAX_CHUNK_VARIANTS = 16_384
+# Work on a chunk takes up to this many times its size: as it is read, selected and used.
+CHUNK_COPIES = 4
+# Fewer chunks would leave a thread idle for long, so the threads share each of them.
+MIN_CHUNKS_DEALT = 6
 
 
 def even_chunks(count: int, people: int, has_dosages: bool, size: int) -> list[slice]:
     """`Source.chunks` for a source whose memory grows only with the rows that it reads."""
     row_bytes = 4 * people if has_dosages else -(-people // 4)
     return spans(count, min(MAX_CHUNK_VARIANTS, max(16, size // row_bytes // 16 * 16)))
+
+
+def _joined(chunks: list[slice], most: int) -> list[slice]:
+    """Runs of chunks, which keep the kernels' groups of rows. The last may have to be copied."""
+    runs: list[list[slice]] = []
+    for chunk in chunks[:-1]:
+        if not runs or len(runs[-1]) == most or (chunk.start - runs[-1][0].start) % GROUP:
+            runs.append([])
+        runs[-1].append(chunk)
+    return [slice(run[0].start, run[-1].stop) for run in runs] + chunks[-1:]
 
 
 def moments_of(power_sums: Floats, people: int) -> Moments:
@@ -71,6 +87,11 @@ class Part:
         total = len(self.source.samples)
         is_everyone = np.array_equal(self.people, np.arange(total))
         return None if is_everyone else Selection(self.people, total)
+
+    @contextmanager
+    def read(self, rows: Integers) -> Iterator[Block]:
+        with self.source.read(rows) as block:
+            yield block.select(self.selection) if self.selection else block
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,35 +164,59 @@ class GenotypeMatrix:
         ]
         return replace(self, parts=tuple([part for part in parts if len(part.rows)] or parts[:1]))
 
-    def blocks(self, rows: Integers | None = None) -> Generator[tuple[slice, Block], None, None]:
-        """The streamer: each chunk's variants and its block, valid until the next is asked for.
-
-        Given ascending `rows`, it reads only those, and the slices are places in `rows`.
-        """
+    def _chunks(
+        self, rows: Integers | None = None, joined: int = 1
+    ) -> Iterator[tuple[slice, Part, Integers]]:
         first = start = 0
         for part in self.parts:
             own, end = part.rows, first + len(part.rows)
             if rows is not None:
                 own = own[rows[start : rows.searchsorted(end)] - first]
-            for chunk in part.source.chunks(own, self.chunk_bytes) if len(own) else ():
-                with part.source.read(own[chunk]) as block:
-                    variants = slice(start + chunk.start, start + chunk.stop)
-                    yield variants, block.select(part.selection) if part.selection else block
+            chunks = part.source.chunks(own, self.chunk_bytes) if len(own) else []
+            for chunk in _joined(chunks, joined):
+                yield slice(start + chunk.start, start + chunk.stop), part, own[chunk]
             first, start = end, start + len(own)
+
+    def blocks(
+        self, rows: Integers | None = None, wide: bool = False
+    ) -> Generator[tuple[slice, Block], None, None]:
+        """The streamer: each chunk's variants and its block, valid until the next is asked for.
+
+        Given ascending `rows`, it reads only those, and the slices are places in `rows`. `wide`
+        blocks grow with the threads that are to share them, which changes no product.
+        """
+        joined = max(1, threads_within_memory(CHUNK_COPIES * self.chunk_bytes) // 2) if wide else 1
+        for variants, part, own in self._chunks(rows, joined):
+            with part.read(own) as block:
+                yield variants, block
+
+    def each_block(self, work: Callable[[slice, Block], None], reserve: float = 0) -> None:
+        """A pass in no order, with a chunk to each thread. `work` fills `reserve` bytes in all."""
+
+        def on_chunk(chunk: tuple[slice, Part, Integers]) -> None:
+            variants, part, own = chunk
+            with part.read(own) as block:
+                work(variants, block)
+
+        chunks, size = list(self._chunks()), CHUNK_COPIES * self.chunk_bytes
+        at_once = threads_within_memory(size, reserve) if len(chunks) >= MIN_CHUNKS_DEALT else 1
+        parallel_map(on_chunk, chunks, at_once)
 
     def block(self) -> Block:
         """The whole matrix copied into one block of `nbytes`."""
         people, count = self.shape
-        if self.has_dosages:
-            dosages = np.empty((count, people), np.float32)
-            for variants, block in self.blocks():
+        dosages = np.empty((count * self.has_dosages, people), np.float32)
+        packed = PackedBlock.empty(count * (not self.has_dosages), people)
+
+        def copy(variants: slice, block: Block) -> None:
+            if self.has_dosages:
                 dosages[variants] = block.dense(dosage_coding(len(block)))
-            return DosageBlock(dosages)
-        packed = PackedBlock.empty(count, people)
-        for variants, block in self.blocks():
-            assert isinstance(block, PackedBlock)
-            block.copy_to(packed.rows[variants])
-        return packed
+            else:
+                assert isinstance(block, PackedBlock)
+                block.copy_to(packed.rows[variants])
+
+        self.each_block(copy, self.nbytes)
+        return DosageBlock(dosages) if self.has_dosages else packed
 
     def hold(self) -> "GenotypeMatrix":
         """The same matrix in memory, for many passes."""
@@ -179,15 +224,19 @@ class GenotypeMatrix:
         return replace(GenotypeMatrix.of([source]), chunk_bytes=self.chunk_bytes)
 
     def missing_by_person(self) -> Integers:
-        counts = np.zeros(len(self.samples), np.int64)
-        for _, block in self.blocks():
-            counts += block.missing_by_person()
+        counts, adding = np.zeros(len(self.samples), np.int64), threading.Lock()
+
+        def add(variants: slice, block: Block) -> None:
+            own = block.missing_by_person()
+            with adding:
+                counts[:] += own
+
+        self.each_block(add)
         return counts
 
     def moments(self) -> Moments:
         sums = np.empty((self.shape[1], 3))
-        for variants, block in self.blocks():
-            sums[variants] = block.power_sums()
+        self.each_block(lambda rows, block: np.copyto(sums[rows], block.power_sums()), sums.nbytes)
         return moments_of(sums, len(self.samples))
 
     def dense(self, coding: Floats) -> Floats:
@@ -201,7 +250,7 @@ class GenotypeMatrix:
         """X W, in W's precision. W is a vector, or variants x columns."""
         columns = weights[:, None] if weights.ndim == 1 else weights
         sums = Panels.zeros(len(self.samples), columns.shape[1], weights.dtype)
-        for variants, block in self.blocks():
+        for variants, block in self.blocks(wide=True):
             block.add_products(coding[variants, :, None] * columns[variants, None, :], sums)
         return sums.matrix().reshape(len(self.samples), *weights.shape[1:])
 
@@ -209,6 +258,9 @@ class GenotypeMatrix:
         """X'R, in R's precision. R is a vector, or people x columns."""
         panels = Panels.of(residuals.reshape(len(residuals), -1))
         products = np.empty((self.shape[1], panels.columns), residuals.dtype)
-        for variants, block in self.blocks():
+
+        def fill(variants: slice, block: Block) -> None:
             products[variants] = np.einsum("jc,jck->jk", coding[variants], block.code_sums(panels))
+
+        self.each_block(fill, products.nbytes)
         return products.reshape(self.shape[1], *residuals.shape[1:])

@@ -124,6 +124,8 @@ class BedSource:
         chunks, start = [], 0
         while start < len(rows):
             stop = min(int(np.searchsorted(rows, rows[start] + reach)), start + MAX_CHUNK_VARIANTS)
+            # Whole groups of rows give the same sums, however many chunks are read as one.
+            stop -= (stop - start) % GROUP if start + GROUP < stop < len(rows) else 0
             if start < at_end < stop and (stop - start) * self.row_bytes > MAX_COPIED_BYTES:
                 stop = start + ((at_end - start) // GROUP * GROUP or stop - start)
             chunks.append(slice(start, stop))

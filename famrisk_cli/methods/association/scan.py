@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -166,16 +167,22 @@ def association_table(
     shape = (len(outcomes), len(fields(Associations)), matrix.shape[1])
     results = np.full(shape, np.nan)
     results[:, 0] = 0
+
+    def test_block(
+        groups: list[_OutcomeGroup], places: Integers, rows: slice, block: Block
+    ) -> None:
+        for group in groups:
+            for number, columns in group.results(block):
+                results[number][:, places[rows]] = columns
+        advance(len(block))
+
     with progress("Testing variants", matrix.shape[1]) as advance:
         for variants, their_covariates in _strata(matrix, covariates):
             if not len(places := np.flatnonzero(variants)):
                 continue
             groups = _outcome_groups(outcomes, their_covariates, saddlepoint, residuals)
-            for rows, block in matrix.select_variants(variants).blocks():
-                for group in groups:
-                    for number, columns in group.results(block):
-                        results[number][:, places[rows]] = columns
-                advance(len(block))
+            test = partial(test_block, groups, places)
+            matrix.select_variants(variants).each_block(test)
     # Files store a haploid call as two copies.
     copies = np.where(np.isin(matrix.variants.chrom, (Y, MITOCHONDRIAL)), 2.0, 1.0)
     results[:, 2:4] *= copies

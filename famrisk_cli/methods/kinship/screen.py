@@ -14,7 +14,7 @@ from famrisk_cli.kernels.king import GROUP, STEP_VARIANTS, WORDS, Screened, Stag
 from famrisk_cli.messages import Advance
 from famrisk_cli.methods.kinship.planes import add_sharing, no_sharing, planes_of, steps_for
 from famrisk_cli.methods.kinship.survey import Survey
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import budget, parallel_map, spans
 
 # Standard errors by which a pair may fall short. With the first, 0.5% of the pairs that lie just
 # on the third degree's cut-off are lost at a stage; with the second, hardly any.
@@ -24,8 +24,7 @@ FEW_PEOPLE = 2000
 # The first stage is as long as puts unrelated pairs so many standard errors below its bar.
 CLEARANCE = 1.8
 STAGE_LENGTHS = (1, 1.5, 2.25)
-TILE_ROWS, TILE_COLUMNS = 512, 2048
-WORKSPACE_BYTES = 8 * TILE_ROWS * TILE_COLUMNS
+MIN_TILE_ROWS, TILE_ROWS, TILE_COLUMNS = 128, 512, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +113,9 @@ class Screen:
             advance(height * min(len(columns.planes), lead + height / 2))
             return pairs + np.array([corner[0] + own.start, corner[1]], np.int32)
 
-        return parallel_map(strip, reversed(spans(len(rows.planes), TILE_ROWS)))
+        # With a few strips to each thread, the longest first, all end together.
+        height = np.clip(len(rows.planes) // (3 * budget().threads), MIN_TILE_ROWS, TILE_ROWS)
+        return parallel_map(strip, reversed(spans(len(rows.planes), int(height))))
 
     def candidates(
         self, matrix: GenotypeMatrix, rows: slice, most_held: int, advance: Advance

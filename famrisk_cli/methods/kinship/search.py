@@ -13,11 +13,7 @@ from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard
 from famrisk_cli.kernels import king
 from famrisk_cli.messages import progress
-from famrisk_cli.methods.kinship.planes import (
-    kinships,
-    piece_variants,
-    sharing,
-)
+from famrisk_cli.methods.kinship.planes import kinships, reading_bytes, sharing
 from famrisk_cli.methods.kinship.screen import TILE_ROWS, Screen
 from famrisk_cli.methods.kinship.survey import Survey, survey_of
 from famrisk_cli.resources import require_memory, spare_memory
@@ -65,9 +61,7 @@ class KinshipSearch:
         return KinshipSearch(matrix, survey, cut_off)
 
     def _most_held(self, screen: Screen) -> int:
-        people = self.matrix.shape[0]
-        reading = 2 * min(self.matrix.chunk_bytes, self.matrix.nbytes)
-        reading += people * min(piece_variants(people), self.matrix.shape[1]) // 2
+        people, reading = self.matrix.shape[0], reading_bytes(self.matrix)
         fewest = min(people, max(2 * TILE_ROWS, people // MAX_BANDS * 2))
         require_memory(reading + fewest * screen.person_bytes, f"Kinship of {people:,} people")
         return max(fewest, int(0.9 * (spare_memory() - reading)) // screen.person_bytes)

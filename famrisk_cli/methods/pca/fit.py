@@ -62,7 +62,7 @@ def _relationship_product(matrix: GenotypeMatrix, coding: Floats, vectors: Float
     """X X' V in one read: each block's X'V is used at once."""
     panels = Panels.of(vectors.T)
     sums = Panels.zeros(panels.people, panels.columns, vectors.dtype)
-    for variants, block in matrix.blocks():
+    for variants, block in matrix.blocks(wide=True):
         weights = np.einsum("jc,jck->jk", coding[variants], block.code_sums(panels))
         block.add_products(coding[variants, :, None] * weights[:, None, :], sums)
     return np.ascontiguousarray(sums.matrix().T)
