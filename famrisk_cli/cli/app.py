@@ -7,22 +7,12 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from famrisk_cli.cli.terminal import Quiet, Terminal
-from famrisk_cli.commands.dispatch import execute
-from famrisk_cli.messages import listening
-from famrisk_cli.options.commands import COMMANDS, converted, options_of
-from famrisk_cli.options.common import RunOptions
-from famrisk_cli.options.declare import Declared, Option, declared, grouped
+from famrisk_cli.cli.words import CONFIG, run_with
+from famrisk_cli.options.commands import COMMANDS, options_of
+from famrisk_cli.options.declare import Declared, declared, grouped
 from famrisk_cli.version import __version__
 
 HELP_FLAGS = ["-h", "--help"]
-CONFIG = Declared(
-    "config",
-    Option("TOML file of options, such as threads = 4. The command line wins.", "FILE"),
-    (str,),
-    None,
-    RunOptions.heading,
-)
 SETTINGS: dict[str, Any] = {
     "rich_markup_mode": None,
     "pretty_exceptions_enable": False,
@@ -76,15 +66,8 @@ class Command(TyperCommand):
                 )
 
     def invoke(self, context: Any) -> None:
-        name = str(self.name)
         values = {key: value for key, value in context.params.items() if value not in (None, ())}
-        if "config" in values:
-            from famrisk_cli.cli.config import read_config
-
-            values = read_config(CONFIG.convert(values["config"]), name) | values
-        options = options_of(name)(**converted(options_of(name), values))
-        with listening(Quiet() if options.quiet else Terminal()):
-            execute(name, options)
+        run_with(str(self.name), values)
 
 
 class Program(TyperGroup):

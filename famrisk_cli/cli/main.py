@@ -9,9 +9,10 @@ import sys
 from types import FrameType
 from typing import NoReturn
 
-from famrisk_cli.cli.app import run_app
 from famrisk_cli.cli.terminal import say
+from famrisk_cli.cli.words import plain_values, run_with
 from famrisk_cli.errors import FamriskError
+from famrisk_cli.options.commands import COMMANDS
 
 M_ARENA_MAX = -8
 
@@ -38,6 +39,16 @@ def _spare_address_space() -> None:
         mallopt(M_ARENA_MAX, 2)
 
 
+def run_words(words: list[str]) -> None:
+    command = words[0] if words else ""
+    if command in COMMANDS and (values := plain_values(command, words[1:])) is not None:
+        run_with(command, values)
+        sys.exit(0)
+    from famrisk_cli.cli.app import run_app
+
+    run_app(words)
+
+
 def _run() -> None:
     # Runs hold BLAS to one thread; saying so before it loads saves starting the others.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -52,7 +63,7 @@ def _run() -> None:
         # Its fits then reuse the memory of its tables, of which Arrow's allocator would keep much.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
-        run_app(sys.argv[1:])
+        run_words(sys.argv[1:])
     except FamriskError as error:
         _fail(str(error), error.exit_code)
     except MemoryError:

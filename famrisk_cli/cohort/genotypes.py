@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from famrisk_cli.cohort.chosen import chosen_people
 from famrisk_cli.cohort.species import require_human_numbering
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, positions, to_numpy
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.variants import Variants, chromosome_code, chromosome_numbers

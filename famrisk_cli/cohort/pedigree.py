@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from famrisk_cli.cohort.cohort import Cohort
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Floats, Integers, factorize, to_numpy, word
 from famrisk_cli.data.outcomes import Binary
 from famrisk_cli.data.pedigree import Pedigree

@@ -1,8 +1,8 @@
 """Which allele of each weight the reference genome has, from the weights or a FASTA file."""
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Text, text_lengths, to_numpy
 from famrisk_cli.data.variants import Variants
 from famrisk_cli.data.weights import Weights

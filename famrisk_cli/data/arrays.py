@@ -1,6 +1,6 @@
 """Array types, and the passage between NumPy and Arrow.
 
-`pa.array`, `pa.scalar`, `.to_numpy()` and any Python value given to `pyarrow.compute` all import
+`pa.array`, `pa.scalar`, `.to_numpy()` and any Python value given to a `compute` function import
 pandas, which takes longer than most commands' work. These functions do not.
 """
 
@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from famrisk_cli.data import compute as pc
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
@@ -72,9 +73,7 @@ def take(column: Any, index: Integers | Flags | slice) -> Any:
     """`column[index]` for an Arrow column."""
     if isinstance(index, slice):
         return column[index]
-    if index.dtype == bool:
-        return column.filter(to_arrow(index))
-    return column.take(to_arrow(index))
+    return (pc.filter if index.dtype == bool else pc.take)(column, to_arrow(index))
 
 
 def positions(wanted: Any, among: Any) -> Integers:

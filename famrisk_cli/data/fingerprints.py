@@ -5,9 +5,9 @@ is checked against the strings.
 """
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Integers, Text, positions, take, text_bytes, to_numpy
 from famrisk_cli.resources import parallel_map, spans
 

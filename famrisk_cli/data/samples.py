@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import (
     Flags,
     Integers,

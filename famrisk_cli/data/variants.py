@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, Text, factorize, join_text, take, to_arrow
 from famrisk_cli.resources import parallel_map, spans
 

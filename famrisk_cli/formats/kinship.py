@@ -3,8 +3,8 @@
 import os
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Floats, positions, text, to_numpy
 from famrisk_cli.data.related import MAX_DEGREE, UNCERTAIN, RelatedPairs, chance_errors, min_kinship
 from famrisk_cli.data.samples import Samples

@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import join_text, text, text_bytes, to_arrow, whole, word
 from famrisk_cli.errors import UsageError
 from famrisk_cli.formats.tables.formulas import FORMULA, disarmed

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import (
     Flags,
     Text,

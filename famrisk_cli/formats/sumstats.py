@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Floats, take
 from famrisk_cli.data.sumstats import SummaryStatistics
 from famrisk_cli.errors import InputError

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, Text, take, text, text_bytes, to_numpy, word
 from famrisk_cli.data.genome import UNSPECIFIED_ALLELES
 from famrisk_cli.data.variants import PSEUDO_AUTOSOMAL, UNPLACED, Variants, X

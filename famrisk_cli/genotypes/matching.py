@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, take, to_numpy
 from famrisk_cli.data.variants import Y
 from famrisk_cli.data.weights import Reason

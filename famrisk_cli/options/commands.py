@@ -1,7 +1,6 @@
 """The commands. Each has a module of its name in `options/` and in `commands/`."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -40,6 +39,8 @@ def options_of(command: str) -> type[RunOptions]:
 
 def unknown_option(name: str, options_class: type) -> str:
     """The end of a message about a misspelt option."""
+    from difflib import get_close_matches
+
     close = get_close_matches(name, [field.name for field in declared(options_class)], 1)
     return f"has no option {name}." + (f" Did you mean {close[0]}?" if close else "")
 

@@ -6,9 +6,11 @@ import struct
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from famrisk_cli.data.samples import MAX_PEOPLE
@@ -85,13 +87,20 @@ def _sampled_text(path: Path, head: int = SAMPLE_BYTES) -> tuple[list[bytes], in
         return [os.pread(file.fileno(), head, start) for start in starts], size
 
 
+def _filled_lines(sample: bytes) -> int:
+    """Blank lines, of which some files have many, are no rows. Nor is text with no line end."""
+    characters = np.frombuffer(sample.translate(None, b" \t") + b"\n", np.uint8)
+    is_end = (characters == ord("\n")) | (characters == ord("\r"))
+    return int(np.count_nonzero(is_end[1:] > is_end[:-1])) if is_end[:-1].any() else 0
+
+
 @dataclass(frozen=True)
 class Glimpse:
-    """About how many `rows` and bytes of `text` a table has, and its first `lines`, if it tells."""
+    """About how many `rows` and bytes of `text` a table has, and its `start`, if it tells."""
 
     rows: int = 0
     text: int = 0
-    lines: Sequence[str] = ("",)
+    start: bytes = b""
 
     @staticmethod
     def of(path: Path) -> "Glimpse":
@@ -103,15 +112,16 @@ class Glimpse:
             # Its reader reports a damaged file.
             with suppress(OSError, ValueError), path.open("rb") as file:
                 stored = pyarrow.parquet.read_metadata(file)
-                return Glimpse(stored.num_rows, 0, ["\t".join(stored.schema.names)])
+                return Glimpse(stored.num_rows, 0, "\t".join(stored.schema.names).encode())
             return Glimpse()
         samples, size = _sampled_text(path)
-        # Blank lines, of which some files have many, are no rows.
-        rows = sum(sum(map(bool, map(bytes.strip, sample.splitlines()))) for sample in samples)
-        rows *= any(b"\n" in sample or b"\r" in sample for sample in samples)
-        first = samples[0].decode(errors="replace").splitlines()
-        lines = [line for line in first if line.strip() and not COMMENT.match(line)]
-        return Glimpse(size * rows // max(1, sum(map(len, samples))), size, lines or [""])
+        rows = sum(map(_filled_lines, samples))
+        return Glimpse(size * rows // max(1, sum(map(len, samples))), size, samples[0])
+
+    @cached_property
+    def lines(self) -> list[str]:
+        first = self.start.decode(errors="replace").splitlines()
+        return [line for line in first if line.strip() and not COMMENT.match(line)] or [""]
 
     def cells(self, line: str) -> list[str]:
         return line.split(next((mark for mark in "\t;," if mark in self.lines[0]), None))

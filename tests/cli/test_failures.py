@@ -113,8 +113,8 @@ def test_an_output_never_replaces_an_input(tmp_path, job):
 
 def test_help_loads_no_numerical_library():
     program = (
-        "import sys; from famrisk_cli.cli.main import run_app\n"
-        "try: run_app(['train', '--help'])\n"
+        "import sys; from famrisk_cli.cli.main import run_words\n"
+        "try: run_words(['train', '--help'])\n"
         "finally: sys.exit(bool({'numpy', 'pyarrow', 'pydantic', 'rich'} & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -11,7 +11,7 @@ import pytest
 
 import famrisk_cli
 from famrisk_cli import InputError, UsageError
-from famrisk_cli.cli.app import run_app
+from famrisk_cli.cli.main import run_words
 from famrisk_cli.options.commands import COMMANDS, options_of
 from famrisk_cli.options.declare import declared
 from tests.reference.filesets import random_calls, write_fileset
@@ -28,7 +28,7 @@ def shell(capsys, monkeypatch, tmp_path):
     def run(*words, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         with pytest.raises(SystemExit, match="0"):
-            run_app([*map(str, words)])
+            run_words([*map(str, words)])
         return capsys.readouterr()
 
     return run

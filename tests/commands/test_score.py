@@ -251,6 +251,7 @@ def test_a_warm_run_imports_no_slow_library(tmp_path, cohort):
     famrisk_cli.score(**options, out=tmp_path / "warm")
     program = (
         f"import sys, famrisk_cli; famrisk_cli.score(**{options!r}, out={str(tmp_path / 'o')!r}); "
-        "print(*{'numba', 'pandas', 'scipy', 'matplotlib', 'rich'} & set(sys.modules))"
+        "slow = {'numba', 'pandas', 'scipy', 'matplotlib', 'rich', 'pyarrow.compute'}; "
+        "print(*slow & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, Text, join_text, take, to_arrow, word
 from famrisk_cli.data.samples import MALE
 from famrisk_cli.formats.outputs import Columns, arrow_table, write_tsv_rows

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Floats, Text, factorize, whole, word
 from famrisk_cli.data.family_history import MAX_SIBLINGS, FamilyHistory
 from famrisk_cli.data.samples import FEMALE, MALE, UNKNOWN_SEX, Samples

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, Text, text, text_lengths, to_numpy, word
 from famrisk_cli.data.genome import Coverage
 from famrisk_cli.data.samples import Samples

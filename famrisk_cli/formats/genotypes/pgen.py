@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pgenlib
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Integers, join_text, to_arrow, to_numpy, word
 from famrisk_cli.data.genome import Coverage
 from famrisk_cli.data.samples import Samples

@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Bytes, Integers, Text, factorize, text_lengths, to_numpy
 from famrisk_cli.data.arrays import text as text_of
 from famrisk_cli.data.genome import UNSPECIFIED_ALLELES, Coverage

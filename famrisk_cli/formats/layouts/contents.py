@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Floats, Integers, Text, factorize, text_bytes, to_numpy
 from famrisk_cli.data.variants import Variants
 from famrisk_cli.data.weights import Reason

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Floats, factorize, take, to_arrow, to_numpy
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.tables.delimited import plain_name

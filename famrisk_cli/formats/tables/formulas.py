@@ -1,8 +1,8 @@
 """Text that would be taken for a formula or a comment: written behind an apostrophe, read back."""
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Text, text_bytes
 
 # A sign needs a call, a link or a reference to do harm: -12 and - are an ID and an allele.

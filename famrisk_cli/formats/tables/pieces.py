@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Integers, to_numpy
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.tables.delimited import CHUNK, Layout, NoRowsError

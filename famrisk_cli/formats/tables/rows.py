@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Bytes, Integers, text_bytes
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.tables.delimited import (

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow.compute as pc
 
+from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Floats, Integers, to_arrow
 from famrisk_cli.data.privacy import MIN_GROUP, pooled_frequencies
 from famrisk_cli.data.reference import ScoreReference
