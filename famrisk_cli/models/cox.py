@@ -289,6 +289,7 @@ _POPULATION = record(
         flags=by_name(TEXT),
         age=optional(TEXT),
         spline=optional(_SPLINE),
+        by_age=schema.NAMES,
     ),
     methods=by_name(
         record(

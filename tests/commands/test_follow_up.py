@@ -71,7 +71,8 @@ def test_out_of_fold_risks_are_the_truth_at_every_age_and_in_the_tail(people, fi
     assert (abs(own.estimate - pd.Series(EFFECTS | {"competing:sex": -0.4})) / own.se).max() < 3
 
 
-def test_risks_hold_in_the_tail_when_onset_is_a_liability_meeting_a_threshold():
+@pytest.mark.parametrize("clock", ["age", "follow-up"])
+def test_risks_hold_in_the_tail_when_onset_is_a_liability_meeting_a_threshold(clock):
     random, count, share = np.random.default_rng(1), 50_000, 0.2
     incidence = Liability(0.2).incidence
     score, age = random.normal(size=count), random.uniform(30, 75, count)
@@ -89,6 +90,7 @@ def test_risks_hold_in_the_tail_when_onset_is_a_liability_meeting_a_threshold():
     )
     well, still_well = (ndtr(gap / (1 - share) ** 0.5) for gap in gaps)
     truth, scores = 1 - still_well / well, {"scores": table, "score_col": "prs"}
+    scores |= {} if clock == "age" else {"covar": table, "covar_cols": "age"}
     model = famrisk_cli.fit_fh(pheno=table, **scores, time_col="years", method="prs", folds=2)
     new = table.assign(IID=table.IID + count)[["IID", "age", "prs"]]
     found = famrisk_cli.predict(model=model, scores=new, score_col="prs", covar=new, interval=0.95)
@@ -97,8 +99,19 @@ def test_risks_hold_in_the_tail_when_onset_is_a_liability_meeting_a_threshold():
         assert risk[top].mean() == pytest.approx(truth[top].mean(), rel=0.08)
         ratios = risk.groupby(table.age // 10).mean() / truth.groupby(table.age // 10).mean()
         np.testing.assert_allclose(ratios, 1, atol=0.15)
+        old = (table.age > 70) & (table.prs > 2)
+        assert risk[old].mean() == pytest.approx(truth[old].mean(), rel=0.2)
     assert ((found.risk_low < truth) & (truth < found.risk_high)).mean() > 0.88
     assert "not proportional" in model.log
+
+
+def test_age_as_a_covariate_leaves_proportional_hazards_true(people):
+    model = fit(people, covar_cols="age,sex", method="prs_fh_cox")
+    risks, truth = model.table("cv").prs_fh_cox, true_risks(people)
+    assert np.log(risks / truth).std() < 0.12
+    old = (people.age > 70) & (people.prs > 2)
+    assert risks[old].mean() == pytest.approx(truth[old].mean(), rel=0.1)
+    assert "prs:age" not in effects(model, "prs_fh_cox").index
 
 
 def test_every_step_of_a_baseline_has_20_events(fitted):

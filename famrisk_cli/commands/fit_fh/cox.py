@@ -78,10 +78,14 @@ def _describe(
             f"Constant, or a combination of other terms, and so given no effect: "
             f"{some([*idle], 20)}."
         )
-    if faded := [name for name, own in fits.items() if own[0].hazard.fading]:
+    if faded := [
+        name
+        for name, own in fits.items()
+        if own[0].hazard.fading or own[0].aged is not own[0].final
+    ]:
         note(
             f"Hazards are not proportional in {', '.join(faded)}. The risks allow for that, and "
-            "the coefficients are averages over time."
+            "the coefficients are averages over age and time."
         )
     if separated := [name for name, own in fits.items() if own[0].final.separated]:
         warn(
@@ -180,11 +184,11 @@ class CoxPlan:
     ) -> dict[str, Any]:
         inputs, ranked = (
             group.cohort.inputs,
-            study.design.ageless(study.matrix, fits[0].final.coefficients),
+            study.design.ageless(study.matrix, fits[0].aged.coefficients),
         )
         age = inputs.column(inputs.age_term) if self.clock == FOLLOW_UP else study.clock.entry
         return {
-            "hazards": [hazard_entry(own.hazard, study.design, own.final.used) for own in fits],
+            "hazards": [hazard_entry(own.hazard, study.design, own.aged.used) for own in fits],
             "quantiles": Quantiles.fit(ranked),
             "peers": Peers.fit(age, inputs.column(inputs.sex_term), lambda _: ranked),
         }
@@ -237,7 +241,7 @@ class CoxPlan:
         _show_accuracy(outcome, risks, horizon)
         estimates = []
         for name, fitted in whole.items():
-            errors = [np.sqrt(np.diag(np.asarray(own.hazard.covariance)).clip(0)) for own in fitted]
+            errors = [np.sqrt(np.diag(np.asarray(own.covariance)).clip(0)) for own in fitted]
             estimates += _estimates(study, name, [own.final for own in fitted], errors)
         entries = parallel_map(lambda name: self._method_entry(group, study, whole[name]), methods)
         entry = {

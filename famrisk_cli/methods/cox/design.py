@@ -1,6 +1,6 @@
 """From people's inputs to the columns of a Cox model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,7 +43,8 @@ def _moments(values: Floats) -> tuple[float, float, int]:
 class CoxDesign:
     """Each input less its mean, which is also what an unknown one gets; 0 if its SD is.
 
-    `flags` maps a term for being unknown to its input. The input `age` has the curves of `spline`.
+    `flags` maps a term for being unknown to its input. The input `age` has the curves of `spline`, and
+    a product with each of the inputs `by_age`.
     """
 
     means: Mapping[str, float]
@@ -51,16 +52,23 @@ class CoxDesign:
     flags: Mapping[str, str]
     age: str | None = None
     spline: Spline | None = None
+    by_age: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not {*self.by_age} <= {*self.means} or (self.by_age and not self.spline):
+            raise ValueError("a product with age needs its input, and a spline of age")
 
     @staticmethod
-    def fit(inputs: Inputs, age: str | None = None) -> "CoxDesign":
+    def fit(inputs: Inputs, age: str | None = None, by_age: Sequence[str] = ()) -> "CoxDesign":
         found = dict(zip(inputs, parallel_map(_moments, inputs.values()), strict=True))
+        spline = Spline.covering(inputs[age]) if age else None
         return CoxDesign(
             {name: mean for name, (mean, _, _) in found.items()},
             {name: sd for name, (_, sd, _) in found.items()},
             {unknown_term(name): name for name, own in found.items() if own[2] >= MIN_GROUP},
             age,
-            Spline.covering(inputs[age]) if age else None,
+            spline,
+            [name for name in by_age if spline and found[name][1]],
         )
 
     @property
@@ -68,10 +76,14 @@ class CoxDesign:
         return self.spline.names(str(self.age)) if self.spline else []
 
     @cached_property
+    def products(self) -> dict[str, str]:
+        return {f"{name}:{self.age}": name for name in self.by_age}
+
+    @cached_property
     def sources(self) -> dict[str, str]:
         """Every term, in the order of the columns, and the input that it comes from."""
         plain = {name: name for name in self.means}
-        return {**plain, **self.flags, **dict.fromkeys(self.curves, str(self.age))}
+        return {**plain, **self.flags, **self.products, **dict.fromkeys(self.curves, str(self.age))}
 
     def among(self, terms: Collection[str]) -> Flags:
         return np.array([term in terms for term in self.sources], bool)
@@ -89,10 +101,14 @@ class CoxDesign:
             for column, (term, name) in zip(piece, self.sources.items(), strict=True):
                 if name in inputs and term in self.flags:
                     column[:] = np.isnan(inputs[name][rows])
-                elif name in inputs and self.sds.get(term):
+                elif name in inputs and self.sds.get(self.products.get(term, term)):
                     column[:] = inputs[name][rows] - self.means[name]
-            if self.spline:
-                piece[-self.spline.curves :] = self.spline.columns(inputs[str(self.age)][rows]).T
+            if spline := self.spline:
+                age = inputs[str(self.age)][rows]
+                piece[-spline.curves :] = spline.columns(age).T
+                piece[self.among(self.products)] *= (
+                    age.clip(spline.low, spline.high) - self.means[str(self.age)]
+                )
             piece[np.isnan(piece)] = 0
             matrix[rows] = piece.T
 

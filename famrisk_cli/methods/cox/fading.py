@@ -57,8 +57,10 @@ class Fading:
         return rise**2 * of_linear + (self.covariance.reshape(2, 2) @ slopes * slopes).sum(axis=0)
 
     @staticmethod
-    def fit(times: Floats, linear: Floats, events: Floats, exposure: Floats) -> "Fading | None":
-        """From years x bins, by Fisher's scoring. None unless the score test finds fading."""
+    def fit(
+        times: Floats, linear: Floats, events: Floats, exposure: Floats, is_expected: bool
+    ) -> "Fading | None":
+        """From years x bins, by Fisher's scoring. None unless expected, or a score test finds it."""
         yearly = events.sum(axis=1, keepdims=True)
         fading = Fading(np.zeros(3), float(np.average(times, weights=yearly[:, 0])), np.zeros(4))
         for steps in range(MAX_STEPS):
@@ -76,7 +78,8 @@ class Fading:
                 left = gradient[:2] - information[:2, 2] * step[2]
                 step[:2] = np.linalg.solve(information[:2, :2], left)
             # A shrunk fit leaves a gradient in a, which is no sign of fading.
-            if not steps and gradient @ step - gradient[0] ** 2 / information[0, 0] < FADES:
+            evidence = gradient @ step - gradient[0] ** 2 / information[0, 0]
+            if not steps and not is_expected and evidence < FADES:
                 return None
             point = (fading.point + step).clip(*LIMITS)
             step, fading = (

@@ -19,16 +19,23 @@ UNKNOWN_SD = 0.5
 EVENTS_PER_TERM = 20
 # Chi-squared with the spline's five degrees of freedom, at p = 0.001.
 CURVED = 20.5
+# The prior SD of the change, in ten years of age, of a log hazard ratio per SD.
+AGEING_SD = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class CauseFit:
-    """`plain` is before any curve or shrinkage, and `final` after."""
+    """`plain` is before any curve or shrinkage, and `final` after. Its errors are `covariance`.
+
+    The `hazard` is that of `aged`, whose effects may change with age.
+    """
 
     plain: CoxFit
     final: CoxFit
+    aged: CoxFit
     hazard: Hazard
     linear: Floats
+    covariance: Floats | None = None
 
 
 def _score_test(fit: CoxFit, added: Flags) -> float:
@@ -37,10 +44,25 @@ def _score_test(fit: CoxFit, added: Flags) -> float:
     return float(gradient @ inverse_of(curvature, fit.used | added) @ gradient)
 
 
+def _log_bayes_factor(fit: CoxFit, added: Flags, precision: Floats) -> float:
+    """For adding terms with normal priors of this `precision`, by Laplace's approximation."""
+    curvature = fit.information + np.diag(np.where(added, precision, fit.precision))
+    covariance = inverse_of(curvature, fit.used | added)[np.ix_(added, added)]
+    gain = fit.gradient[added] @ covariance @ fit.gradient[added]
+    return float(gain + np.linalg.slogdet(covariance * precision[added])[1]) / 2
+
+
+def _covariance(regression: CoxRegression, fit: CoxFit, families: Integers | None) -> Floats:
+    if families is None or fit.separated:
+        return fit.covariance
+    return regression.robust_covariance(fit, families)
+
+
 class CoxStudy:
     """One group's follow-up and inputs. `causes` flag the event, and any competing one.
 
-    `covariates` are the inputs that may be shrunk. `age` is the one that may bend.
+    `covariates` are the inputs that may be shrunk. `age` is the one that may bend, and may change
+    the effects of the inputs that are not covariates.
     """
 
     def __init__(
@@ -51,7 +73,8 @@ class CoxStudy:
         covariates: Collection[str],
         age: str | None = None,
     ) -> None:
-        self.clock, self.design = clock, CoxDesign.fit(inputs, age)
+        by_age = [name for name in inputs if name not in covariates]
+        self.clock, self.design = clock, CoxDesign.fit(inputs, age, by_age)
         self.matrix = self.design.matrix(inputs, len(clock.end))
         self.causes = [causes[0], *(each for each in causes[1:] if self.has_a_step(each))]
         self._sets = [RiskSets.of(clock.entry, clock.end, each) for each in self.causes]
@@ -69,12 +92,28 @@ class CoxStudy:
         information = fit.information + np.diag(fit.precision)
         return prior_precision([group], information, information @ fit.coefficients, fit.used)
 
+    def _with_age(
+        self, regression: CoxRegression, fit: CoxFit, terms: Flags, whole: CauseFit | None
+    ) -> CoxFit:
+        """With the curves and products among `terms`, if the data favour them. Else `fit`."""
+        if fit.separated or not (added := terms & ~fit.used).any():
+            return fit
+        design, precision = self.design, np.full(len(terms), CURVE_SD**-2)
+        decades = 10 * np.array([design.sds[name] for name in design.by_age])
+        precision[design.among(design.products)] = (decades / AGEING_SD) ** 2
+        if _log_bayes_factor(fit, added, precision) < 0:
+            return fit
+        precision = np.where(added, precision, fit.precision)
+        return regression.fit(fit.used | added, precision, whole.aged if whole else None)
+
     def _cause(
         self, cause: int, inputs: Collection[str], members: Flags | None, whole: CauseFit | None
     ) -> CauseFit:
         design, regression = self.design, CoxRegression(self.matrix, self._sets[cause], members)
         curves = design.among(design.curves)
         columns = design.among([term for term, name in design.sources.items() if name in inputs])
+        products = columns & design.among(design.products)
+        columns &= ~products
         precision = design.among(design.flags) / UNKNOWN_SD**2
         plain = final = regression.fit(columns & ~curves, precision, whole.plain if whole else None)
         is_curved = curves.any() and _score_test(plain, curves) > CURVED
@@ -85,29 +124,32 @@ class CoxStudy:
             )
             wanted = columns if is_curved else columns & ~curves
             final = regression.fit(wanted, precision, whole.final if whole else None)
+        aged = self._with_age(regression, final, products | curves, whole)
         event = self.causes[cause] if members is None else self.causes[cause] & members
         centre = self.matrix[event].mean(axis=0)
-        linear = self.matrix @ final.coefficients - centre @ final.coefficients
+        linear = self.matrix @ aged.coefficients - centre @ aged.coefficients
         counts = np.ones(len(linear)) if members is None else members.astype(float)
-        faded = None if cause else fit_fading(self.clock, event, linear, counts)
+        # Entry age and time add up, so a curve in the one makes ratios change with the other.
+        is_expected = bool((aged.used & curves).any())
+        faded = None if cause else fit_fading(self.clock, event, linear, counts, is_expected)
         baseline, fading = faded or (
             Baseline.fit(self.clock, event, np.exp(linear.clip(-200, 200)) * counts),
             None,
         )
-        hazard = Hazard(final.coefficients, centre, baseline, fading=fading)
-        return CauseFit(plain, final, hazard, linear)
+        hazard = Hazard(aged.coefficients, centre, baseline, fading=fading)
+        return CauseFit(plain, final, aged, hazard, linear)
 
     def fit(self, inputs: Collection[str], families: Integers | None = None) -> list[CauseFit]:
         """On everyone, with some of the inputs. `families` widen the errors."""
         fits = []
         for cause, sets in enumerate(self._sets):
             found = self._cause(cause, inputs, None, None)
-            covariance = found.final.covariance
-            if families is not None and not found.final.separated:
-                covariance = CoxRegression(self.matrix, sets).robust_covariance(
-                    found.final, families
-                )
-            fits.append(replace(found, hazard=replace(found.hazard, covariance=covariance)))
+            regression = CoxRegression(self.matrix, sets)
+            covariance = of_aged = _covariance(regression, found.final, families)
+            if found.aged is not found.final:
+                of_aged = _covariance(regression, found.aged, families)
+            hazard = replace(found.hazard, covariance=of_aged)
+            fits.append(replace(found, hazard=hazard, covariance=covariance))
         return fits
 
     def out_of_fold(

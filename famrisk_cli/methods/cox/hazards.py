@@ -118,7 +118,7 @@ class Baseline:
 
 
 def fit_fading(
-    clock: Clock, event: Flags, linear: Floats, counts: Floats
+    clock: Clock, event: Flags, linear: Floats, counts: Floats, is_expected: bool
 ) -> tuple[Baseline, Fading] | None:
     """None if hazards look proportional. `counts` are 1 for those who are fitted, and else 0."""
     (first, last), linear = clock.span, linear.clip(-FARTHEST, FARTHEST)
@@ -129,7 +129,8 @@ def fit_fading(
     events = np.bincount(cells, minlength=last * BINS)[first * BINS : last * BINS]
     events, exposure = events.reshape(-1, BINS)[:, filled], clock.exposure(counts, bins)[:, filled]
     times = np.arange(first, last) + 0.5
-    if not events.any() or not (fading := Fading.fit(times, means, events * 1.0, exposure)):
+    fading = Fading.fit(times, means, events * 1.0, exposure, is_expected) if events.any() else None
+    if not fading:
         return None
     weighted = (exposure * np.exp(fading.log_ratio(times[:, None], means))).sum(axis=1)
     return Baseline.of_years(clock.span, events.sum(axis=1), weighted), fading
