@@ -52,9 +52,7 @@ def replicate(design: str, h2: float, scenario: str, seed: int) -> list[float]:
             inputs |= {"regions": f"{cohort}.regions.bed", "remove": str(held_out)}
             fit = famrisk_cli.train(method="fblmm", plots=False, **inputs, **options, **common)
             new = famrisk_cli.predict(model=fit.files["model.json"], keep=held_out, **common)
-            predicted = new.table("predictions").prediction.to_numpy()
-            known = ~np.isnan(predicted)  # Someone outside the reference has no prediction.
-            found.append(np.corrcoef(predicted[known], test.trait[known])[0, 1])
+            found.append(np.corrcoef(new.table("predictions").prediction, test.trait)[0, 1])
     return found
 
 

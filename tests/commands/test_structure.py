@@ -165,6 +165,19 @@ def test_train_learns_no_weights_from_ancestry_and_predicts_with_it(two_populati
     assert ((found.reason == "outside_reference") == (population == 2)).all()
 
 
+def test_siblings_whom_few_variants_cannot_find_are_no_structure(tmp_path):
+    design = {"design": "nuclear", "outcome": "quantitative", "disease_model": "both"}
+    sizes = {"samples": 2000, "variants": 300, "regions": 10, "chromosomes": 1}
+    cohort = famrisk_cli.simulate(**design, **sizes, out=tmp_path / "c")
+    prefix = tmp_path / "c"
+    model = famrisk_cli.train(
+        method="fblmm", bfile=prefix, pheno=cohort.files["pheno.tsv"], **QUICK
+    )
+    assert "Relatives: 0 pairs" in model.log
+    assert "No population structure was found" in model.log
+    assert "Components:" not in model.log
+
+
 def test_risks_are_right_in_each_population_alone_as_in_a_batch(two_populations, tmp_path):
     old, new, pheno, population = two_populations
     famrisk_cli.train(bfile=old, pheno=pheno, pheno_col="ill", out=tmp_path / "m", **QUICK)

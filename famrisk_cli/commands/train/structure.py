@@ -7,6 +7,8 @@ import numpy as np
 
 from famrisk_cli.cohort.cohort import Cohort
 from famrisk_cli.commands.sources import sources_of
+from famrisk_cli.data.arrays import Flags, Integers
+from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.data.related import RelatedPairs
 from famrisk_cli.data.traits import Covariate, Covariates
 from famrisk_cli.formats.documents import file_digest
@@ -18,13 +20,25 @@ from famrisk_cli.runtime.run import Run
 from famrisk_cli.stats.families import unrelated_set
 
 
+def _unseen_relatives(related: RelatedPairs, families: Integers) -> Flags:
+    """All but one of each small family in which no pair was found, as when variants are few."""
+    is_unseen = np.bincount(families) <= MIN_GROUP
+    is_unseen[families[related.pairs]] = False
+    flags = is_unseen[families]
+    if (np.bincount(families)[is_unseen] < 2).all():
+        return np.zeros(len(families), bool)
+    order = related.samples.order()
+    flags[order[np.unique(families[order], return_index=True)[1]]] = False
+    return flags
+
+
 def with_components(training: Training, seed: int) -> Training:
     """Relatives are kept out of the test, where their likeness would pass for ancestry."""
     matrix, covariates = training.matrix, training.covariates
     if not matrix.shape[1]:
         return training
     related = training.related or RelatedPairs.none(matrix.samples)
-    people = unrelated_set(related)
+    people = unrelated_set(related) & ~_unseen_relatives(related, training.families)
     traits = np.column_stack([trait.target[people] for trait in training.traits])
     unrelated = matrix if people.all() else matrix.select_people(people)
     structure = find_structure(unrelated, covariates.values[people], traits)
