@@ -135,3 +135,11 @@ def test_a_test_persons_diagnosis_does_not_reach_the_weights_through_a_siblings_
 
     assert weights(cohort.table).equals(weights(changed))
     assert not weights(cohort.table, auto=False).equals(weights(changed, auto=False))
+
+
+@pytest.mark.parametrize("untested", [np.arange(300, 1000), RELATIVES])
+def test_gwas_lists_the_relatives_whom_it_leaves_out(cohort, untested):
+    pheno = cohort.table.drop(untested)
+    found = famrisk.gwas(bfile=cohort.bfile, pheno=pheno, pheno_col="shared", **QUICK)
+    listed = found.table("training_ids").query("role == 'relative'").IID
+    assert set(listed) == set(cohort.table.IID[RELATIVES])

@@ -9,6 +9,7 @@ from famrisk_cli.commands.genotypes import open_genotypes
 from famrisk_cli.commands.gwas.confounding import mixed_model
 from famrisk_cli.commands.liabilities import as_liabilities
 from famrisk_cli.commands.outcomes import file_prefixes
+from famrisk_cli.commands.relatives import untested_relatives
 from famrisk_cli.commands.sources import sources_of
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.outcomes import Binary, Outcome, Quantitative
@@ -145,9 +146,9 @@ def gwas(options: GwasOptions, run: Run) -> None:
         return {"mixed": bool(mixed), **{str(number): rows for number, rows in enumerate(results)}}
 
     parts = run.parts(compute)
-    studied = matrix.samples.take(tested)
-    relatives = cohort.related().relatives_of(studied)
-    people = write_training_ids(run.outputs, options.format, studied, relatives)
+    studied = matrix if tested.all() else matrix.select_people(tested)
+    relatives = untested_relatives(cohort, studied, options.auto)
+    people = write_training_ids(run.outputs, options.format, studied.samples, relatives)
     summaries, sections = [], []
     for number, outcome in enumerate(outcomes):
         origin, prefix = Origin(WEIGHTS, [people], outcome.name), prefixes[outcome.name]

@@ -8,8 +8,8 @@ import numpy as np
 from famrisk_cli.cohort.cohort import Cohort
 from famrisk_cli.cohort.pedigree import BY_COLUMN, load_pedigree
 from famrisk_cli.commands.genotypes import has_genotypes
+from famrisk_cli.commands.relatives import MOST_DEFAULT_FOLDS
 from famrisk_cli.commands.sources import sources_of
-from famrisk_cli.commands.train.relatives import MOST_DEFAULT_FOLDS
 from famrisk_cli.data.arrays import Integers
 from famrisk_cli.data.outcomes import Binary
 from famrisk_cli.data.pedigree import Pedigree

@@ -9,12 +9,12 @@ import numpy as np
 from famrisk_cli.cohort.cohort import Cohort
 from famrisk_cli.commands.genotypes import on_usable_chromosomes, open_genotypes
 from famrisk_cli.commands.liabilities import as_liabilities
-from famrisk_cli.commands.sources import pedigree_settings, sources_of
-from famrisk_cli.commands.train.relatives import (
+from famrisk_cli.commands.relatives import (
     relatives_for_training,
     relatives_outside,
     training_families,
 )
+from famrisk_cli.commands.sources import pedigree_settings, sources_of
 from famrisk_cli.commands.train.structure import with_components
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.outcomes import Binary, Outcome

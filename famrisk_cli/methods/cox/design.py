@@ -43,8 +43,8 @@ def _moments(values: Floats) -> tuple[float, float, int]:
 class CoxDesign:
     """Each input less its mean, which is also what an unknown one gets; 0 if its SD is.
 
-    `flags` maps a term for being unknown to its input. The input `age` has the curves of `spline`, and
-    a product with each of the inputs `by_age`.
+    `flags` maps a term for being unknown to its input. The input `age` has the curves of `spline`,
+    and a product with each of the inputs `by_age`.
     """
 
     means: Mapping[str, float]

@@ -60,7 +60,7 @@ class Fading:
     def fit(
         times: Floats, linear: Floats, events: Floats, exposure: Floats, is_expected: bool
     ) -> "Fading | None":
-        """From years x bins, by Fisher's scoring. None unless expected, or a score test finds it."""
+        """From years x bins, by Fisher's scoring. None unless expected or found by a test."""
         yearly = events.sum(axis=1, keepdims=True)
         fading = Fading(np.zeros(3), float(np.average(times, weights=yearly[:, 0])), np.zeros(4))
         for steps in range(MAX_STEPS):

@@ -1,4 +1,4 @@
-"""The relatives that `train` finds, among its own people and among the others in the genotypes."""
+"""The relatives that `train` and `gwas` find, among their people and the others genotyped."""
 
 import numpy as np
 
@@ -16,16 +16,19 @@ from famrisk_cli.stats.families import families_for_folds
 
 # No family may outgrow a fold, and no trainer has more by default.
 MOST_DEFAULT_FOLDS = 10
+# If none of so many people has a tested relative, under 1% of the rest do (p = 0.007).
+SAMPLED_PEOPLE = 500
+
+
+def _everyone(matrix: GenotypeMatrix) -> GenotypeMatrix:
+    """In the files. If few variants were chosen, the files' others help to find relatives."""
+    whole = autosomal(whole_files(matrix, with_variants=matrix.shape[1] < SCREEN_VARIANTS))
+    return whole.select_variants(evenly(whole.shape[1], SAMPLED_VARIANTS))
 
 
 def _searched(matrix: GenotypeMatrix) -> tuple[GenotypeMatrix, slice]:
-    """Everyone in the files, and the rows whose pairs are wanted.
-
-    If few variants were chosen for training, the files' others help to find relatives.
-    """
-    whole = whole_files(matrix, with_variants=matrix.shape[1] < SCREEN_VARIANTS)
-    whole = autosomal(whole)
-    whole = whole.select_variants(evenly(whole.shape[1], SAMPLED_VARIANTS))
+    """Everyone in the files, and the rows whose pairs are wanted."""
+    whole = _everyone(matrix)
     people, training = whole.shape[0], matrix.shape[0]
     if 2 * training > people:
         return whole, slice(0, people)
@@ -62,6 +65,33 @@ def relatives_for_training(cohort: Cohort, matrix: GenotypeMatrix, search: bool)
         f"{len(outside):,} other people who are related to one of them."
     )
     return related
+
+
+def _across(whole: GenotypeMatrix, one: Integers, other: Integers) -> RelatedPairs:
+    """With the fewer people last, the pairs within the larger group are skipped."""
+    fewer, more = sorted((one, other), key=len)
+    search = KinshipSearch.of(whole.select_people(np.append(more, fewer)), MAX_DEGREE)
+    return search.relatives(slice(len(more), len(more) + len(fewer)))
+
+
+def untested_relatives(cohort: Cohort, matrix: GenotypeMatrix, search: bool) -> Samples:
+    """Of the people of `matrix`, whom `gwas` tests. A sample may spare the quadratic search."""
+    people = matrix.samples
+    has_others = any(len(part.source.samples) > len(people) for part in matrix.parts)
+    if not (search and has_others) or cohort.sources.kinship is not None:
+        return cohort.related().relatives_of(people)
+    whole = _everyone(matrix)
+    order = whole.samples.order()
+    is_tested = whole.samples.rows_in(people) >= 0
+    tested, others = np.flatnonzero(is_tested), order[~is_tested[order]]
+    if not (len(others) and whole.shape[1]):
+        return cohort.related().relatives_of(people)
+    sample = np.sort(np.random.default_rng(0).permutation(others)[:SAMPLED_PEOPLE])
+    found = _across(whole, tested, sample).relatives_of(people)
+    if len(found) and len(sample) < len(others):
+        found = _across(whole, tested, sample := np.sort(others)).relatives_of(people)
+    note(f"Relatives: {len(found):,} of {len(sample):,} untested people have one who was tested.")
+    return found
 
 
 def relatives_outside(related: RelatedPairs, matrix: GenotypeMatrix) -> tuple[Samples, Samples]:
