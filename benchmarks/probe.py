@@ -17,7 +17,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from time import process_time
+from time import process_time, thread_time
 from types import FrameType
 from typing import Any
 
@@ -87,7 +87,7 @@ class Probe:
     """Stands in for `resources.Pool`."""
 
     def __init__(self) -> None:
-        started = process_time()
+        started = thread_time()
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
@@ -103,14 +103,14 @@ class Probe:
         self.stacks: Counter[tuple[str, ...]] = Counter()
         self._depth, self._sampled = 0, 0.0
         # Of the CPU time so far: what was not serial, and what steps within steps would save.
-        self._not_serial, self._saved = process_time() - started, 0.0
+        self._not_serial, self._saved = thread_time() - started, 0.0
         self._inner_pieces = 0
         signal.setitimer(signal.ITIMER_REAL, GIL_TICK, GIL_TICK)
         signal.setitimer(signal.ITIMER_PROF, STACK_TICK, STACK_TICK)
 
     @property
     def serial(self) -> float:
-        return process_time() - self._not_serial
+        return thread_time() - self._not_serial
 
     def _sample(self, number: int, frame: FrameType | None) -> None:
         if not self._depth:
@@ -124,13 +124,13 @@ class Probe:
 
     def map(self, work: Callable[[Any], Any], items: list[Any], threads: int) -> list[Any]:
         self._depth += 1
-        entered, saved, pieces = process_time(), self._saved, self._inner_pieces
+        entered, saved, pieces = thread_time(), self._saved, self._inner_pieces
         (free, held), outcomes, times, total = self._ticks, [], [], 0.0
         try:
             for item in items:
-                before, started = self._saved, process_time()
+                before, started = self._saved, thread_time()
                 outcomes.append(work(item))
-                total += (seconds := process_time() - started)
+                total += (seconds := thread_time() - started)
                 times.append(seconds - (self._saved - before))
             free, held = self._ticks[0] - free, self._ticks[1] - held
             dealt = _makespan(times, threads)
@@ -148,7 +148,7 @@ class Probe:
                 site.waking += WAKE_SECONDS * pieces
                 site.ticks += free + held
                 site.held_ticks += held
-                self._not_serial += process_time() - entered
+                self._not_serial += thread_time() - entered
             return outcomes
         finally:
             self._depth -= 1
@@ -157,7 +157,8 @@ class Probe:
         """In seconds. `serial` includes the steps' time under the GIL."""
         for timer in (signal.ITIMER_REAL, signal.ITIMER_PROF):
             signal.setitimer(timer, 0)
-        outside, sites = self.serial, self.sites.values()
+        # While a timer runs on it, the process's clock moves only at the scheduler's ticks.
+        outside, sites = process_time() - self._not_serial, self.sites.values()
         return {
             "total": outside + sum(site.work for site in sites),
             "serial": outside + sum(site.held for site in sites),

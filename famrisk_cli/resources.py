@@ -316,9 +316,9 @@ def run_each(*tasks: Callable[[], Any]) -> list[Any]:
 
 
 def share_out(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """As many items as divide evenly get a thread each. The rest go in turn, on every thread."""
+    """As many items as divide evenly get a thread each. The rest then share the threads."""
     dealt = len(items) - len(items) % budget().threads
-    return parallel_map(work, items[:dealt]) + [work(item) for item in items[dealt:]]
+    return parallel_map(work, items[:dealt]) + parallel_map(work, items[dealt:])
 
 
 def spans(count: int, size: int) -> list[slice]:

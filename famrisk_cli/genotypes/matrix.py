@@ -185,6 +185,7 @@ class GenotypeMatrix:
         Given ascending `rows`, it reads only those, and the slices are places in `rows`. `wide`
         blocks grow with the threads that are to share them, which changes no product.
         """
+        wide = wide and self.nbytes > 2 * self.chunk_bytes
         joined = max(1, threads_within_memory(CHUNK_COPIES * self.chunk_bytes) // 2) if wide else 1
         for variants, part, own in self._chunks(rows, joined):
             with part.read(own) as block:

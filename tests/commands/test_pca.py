@@ -6,7 +6,10 @@ import pytest
 
 import famrisk_cli
 from famrisk_cli.errors import InputError, UsageError
+from famrisk_cli.formats.genotypes.bed import open_bed
+from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.methods.pca.lanczos import BLOCK, capacity, leading_eigenpairs
+from famrisk_cli.methods.pca.pruning import STRETCH, unlinked_variants
 from tests.reference.filesets import random_calls, write_fileset
 from tests.reference.mice import unpack_mice
 
@@ -64,10 +67,22 @@ def test_agrees_with_plink2_on_the_mice(mice, peer, tmp_path):
 def test_restarts_find_eigenvalues_that_crowd_together():
     values = np.linspace(1, 0, 1500, dtype=np.float32)
     start = np.random.default_rng(0).normal(size=(BLOCK, 1500)).astype(np.float32)
-    found = leading_eigenpairs(lambda rows: rows * values, start, 5, lambda _, worst: worst < 1e-5)
+    goals = [lambda _, worst: worst < 1e-2, lambda _, worst: worst < 1e-5]
+    rough, found = leading_eigenpairs(lambda rows: rows * values, start, 5, goals)
+    assert 1e-5 < rough.residuals.max() < 1e-2
     assert found.passes > 2 * capacity(5) / BLOCK
     np.testing.assert_allclose(found.values, values[:5], rtol=1e-5)
     np.testing.assert_allclose(np.abs(found.vectors), np.eye(5, 1500), atol=1e-2)
+
+
+def test_pruning_leaves_no_linked_neighbours_at_a_cut(tmp_path):
+    """Runs of three copies straddle the cuts, and a copy on the next chromosome is kept."""
+    calls = random_calls(300, 1500, missing=0).repeat(3, axis=1)
+    chromosomes = ["1"] * 4400 + ["2"] * 100
+    prefix = write_fileset(tmp_path / "g", calls, chromosome=chromosomes)
+    kept = unlinked_variants(GenotypeMatrix.of([open_bed(prefix)]))
+    assert STRETCH % 3 and 2 * STRETCH < 4400
+    assert np.flatnonzero(kept).tolist() == sorted([*range(0, 4500, 3), 4400])
 
 
 def test_few_variants_give_few_components(tmp_path):

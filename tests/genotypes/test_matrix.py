@@ -67,6 +67,26 @@ def test_products_and_counts_match_dense(
         assert_array_equal(matrix.missing_by_person(), np.isnan(calls).sum(axis=1))
 
 
+@pytest.mark.parametrize("kind", ["mapped", "held", "dosages"])
+@pytest.mark.parametrize("share", [1, 0.6, 0.1])
+def test_chunks_that_are_dealt_out_or_joined_change_no_bit(tmp_path, kind, share):
+    rng, calls = np.random.default_rng(0), random_calls(400, 3000)
+    matrix = replace(open_as(kind, tmp_path / "x", calls), chunk_bytes=8000)
+    matrix = matrix.select_variants(rng.random(3000) < share)
+    coding = rng.normal(size=(matrix.shape[1], 4)).astype(np.float32)
+    found, steps = [], []
+    for threads in (1, 9):
+        with spending(threads):
+            scores = matrix.multiply(coding, coding)
+            found.append(
+                [scores, matrix.transposed_multiply(coding, scores), matrix.moments().mean]
+            )
+            steps.append(len(list(matrix.blocks(wide=True))))
+    for one, many in zip(*found, strict=True):
+        assert_array_equal(one, many)
+    assert steps[1] < steps[0] / 2 or share < 0.5
+
+
 def test_counters_of_missing_calls_do_not_overflow(tmp_path):
     calls = random_calls(130, 700, missing=0.5)
     calls[::3] = np.nan

@@ -3,6 +3,7 @@
 X holds the m variants that vary, each centred and divided by sqrt(2p(1 - p)); a missing call is 0.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -96,9 +97,18 @@ def shrinkage_factors(found: Eigenpairs) -> Floats:
 
 
 def principal_components(
-    matrix: GenotypeMatrix, moments: Moments, count: int, tolerance: float, seed: int, precise: bool
+    matrix: GenotypeMatrix,
+    moments: Moments,
+    count: int,
+    tolerance: float,
+    seed: int,
+    precise: bool,
+    is_flawed: Callable[[Components], bool] | None = None,
 ) -> Components:
-    """At most `count` components: fewer if G's rank is lower. A constant variant gets no weight."""
+    """At most `count` components: fewer if G's rank is lower. A constant variant gets no weight.
+
+    Components that are within the tolerance, and flawed, are not made any more precise.
+    """
     people, varies = matrix.shape[0], moments.squares > 0
     variance = np.where(varies, moments.mean * (1 - moments.frequency), np.inf)
     scale = 1 / np.sqrt(variance * varies.sum())
@@ -110,6 +120,9 @@ def principal_components(
     start[:, order] = np.random.default_rng(seed).standard_normal(start.shape)
     cheap_passes = max(MIN_PASSES, precise * CHEAP_CALLS / people / len(scale))
 
+    def is_close(passes: int, residual: float) -> bool:
+        return MIN_PASSES <= passes < cheap_passes / 2 and residual <= tolerance
+
     def is_done(passes: int, residual: float) -> bool:
         goal = tolerance if passes >= cheap_passes else min(tolerance, PRECISE)
         return residual <= goal or passes >= MAX_PASSES
@@ -120,8 +133,18 @@ def principal_components(
             advance(1)
             return multiply(matrix, coding, vectors)
 
-        found = leading_eigenpairs(product, start, count, is_done)
-    found = _among_people(matrix, coding, found) if by_variant else found
+        goals = [is_close, is_done] if is_flawed else [is_done]
+        for pairs in leading_eigenpairs(product, start, count, goals):
+            pairs = _among_people(matrix, coding, pairs) if by_variant else pairs
+            found = _components(matrix, moments, coding, scale, pairs)
+            if is_flawed and is_flawed(found):
+                break
+    return found
+
+
+def _components(
+    matrix: GenotypeMatrix, moments: Moments, coding: Floats, scale: Floats, found: Eigenpairs
+) -> Components:
     real = found.values > NULL_EIGENVALUE * found.values[0]
     scores, eigenvalues = found.vectors[real].T, found.values[real]
     # A sign that depends neither on the order of the people nor on which allele is counted.

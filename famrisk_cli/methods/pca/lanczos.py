@@ -4,7 +4,7 @@ Block Lanczos from a random start, with full reorthogonalisation, and thick rest
 memory. Vectors are rows, in single precision.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,9 @@ from famrisk_cli.resources import parallel_map, spans
 
 BLOCK = 8
 SPARE_VECTORS = 168
-COLUMNS_PER_PIECE = 4096
+COLUMNS_PER_PIECE = 1536
+# Of a block's Gram matrix: a smaller eigenvalue beside the largest leaves too few digits.
+WELL_CONDITIONED = 1e-8
 
 Product = Callable[[Floats], Floats]
 
@@ -57,27 +59,38 @@ def _project_out(basis: Floats, block: Floats) -> Floats:
     return coefficients
 
 
+def _orthonormal(block: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal rows Q, and R such that block = R' Q. Householder's way is slower."""
+    exact = block.astype(np.float64)
+    values, vectors = np.linalg.eigh(exact @ exact.T)
+    if values[0] > WELL_CONDITIONED * values[-1]:
+        sizes = np.sqrt(values)
+        return ((vectors / sizes).T @ exact).astype(block.dtype), (vectors * sizes).T
+    columns, triangle = np.linalg.qr(block.T)
+    return np.ascontiguousarray(columns.T), triangle
+
+
 def _next_block(basis: Floats, image: Floats) -> tuple[Floats, Floats, Floats]:
     """An orthonormal Q beside the basis, with H and R such that image = H' basis + R' Q.
 
     Two rounds keep Q orthogonal to the basis even when the image adds nothing but rounding errors.
     """
     coefficients = _project_out(basis, image)
-    first, triangle = np.linalg.qr(image.T)
-    block = np.ascontiguousarray(first.T)
-    coefficients += _project_out(basis, block) @ triangle
-    second, correction = np.linalg.qr(block.T)
-    return second.T, coefficients, correction @ triangle
+    block, factor = _orthonormal(image)
+    coefficients += _project_out(basis, block) @ factor
+    block, correction = _orthonormal(block)
+    return block, coefficients, correction @ factor
 
 
-def _rotate(basis: Floats, rotation: Floats) -> None:
-    """Replace the first vectors of the basis by these combinations of it."""
+def _combine(basis: Floats, rotation: Floats, combined: Floats) -> Floats:
+    """Fill `combined`, which may be the first vectors of the basis, with combinations of it."""
     rows = rotation.T.astype(basis.dtype)
 
-    def rotate(piece: slice) -> None:
-        basis[: len(rows), piece] = rows @ basis[: len(rotation), piece]
+    def fill(piece: slice) -> None:
+        combined[:, piece] = rows @ basis[: len(rotation), piece]
 
-    parallel_map(rotate, spans(basis.shape[1], COLUMNS_PER_PIECE))
+    parallel_map(fill, spans(basis.shape[1], COLUMNS_PER_PIECE))
+    return combined
 
 
 def _whole(product: Product, size: int, count: int) -> Eigenpairs:
@@ -89,14 +102,18 @@ def _whole(product: Product, size: int, count: int) -> Eigenpairs:
 
 
 def leading_eigenpairs(
-    product: Product, start: Floats, count: int, is_done: Callable[[int, float], bool]
-) -> Eigenpairs:
-    """`start` is BLOCK random rows. `is_done` judges the passes made and the largest residual."""
+    product: Product, start: Floats, count: int, goals: list[Callable[[int, float], bool]]
+) -> Iterator[Eigenpairs]:
+    """What has been found as each goal is met, until the last is. `start` is BLOCK random rows.
+
+    A goal judges the passes made and the largest residual.
+    """
     size, room = start.shape[1], capacity(count)
     if size <= room + 2 * BLOCK:
-        return _whole(product, size, count)
+        yield _whole(product, size, count)
+        return
     basis, projected = np.empty((room, size), np.float32), np.zeros((room, room))
-    block, used, passes, restarted = np.linalg.qr(start.T)[0].T, 0, 0, False
+    block, used, passes, restarted = _orthonormal(start)[0], 0, 0, False
     while True:
         newest = slice(used, used + BLOCK)
         basis[newest], used, passes = block, newest.stop, passes + 1
@@ -107,11 +124,16 @@ def leading_eigenpairs(
         # Eigenvalues below the floor are zeros, as far as single precision can tell.
         scales = np.maximum(values[:count], 1e-2 * values[0] / size + 1e-30)
         residuals = np.linalg.norm(rest @ vectors[newest, :count], axis=0) / scales
-        if used >= count + BLOCK and is_done(passes, residuals.max()):
-            _rotate(basis, vectors[:, :count])
-            found = basis[:count].astype(np.float64)
-            return Eigenpairs(values[:count], found, residuals, passes, nodes, weights)
+        met = [at for at, is_met in enumerate(goals) if is_met(passes, residuals.max())]
+        if met and used >= count + BLOCK:
+            goals = goals[met[-1] + 1 :]
+            found = _combine(basis, vectors[:, :count], np.empty((count, size)))
+            if not goals:
+                break
+            yield Eigenpairs(values[:count], found, residuals, passes, nodes, weights)
         if used == room:
             used, restarted = room // (2 * BLOCK) * BLOCK, True
-            _rotate(basis, vectors[:, :used])
+            _combine(basis, vectors[:, :used], basis[:used])
             projected[:used, :used] = np.diag(values[:used])
+    del basis
+    yield Eigenpairs(values[:count], found, residuals, passes, nodes, weights)

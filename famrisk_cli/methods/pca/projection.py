@@ -89,7 +89,8 @@ def project(matrix: GenotypeMatrix, loadings: Loadings, match: Match | None = No
     shares = np.column_stack([loadings.shares(), *[common / max(common.sum(), 1)] * len(DISTANCES)])
     sums = Panels.zeros(matrix.shape[0], 2 * shares.shape[1])
     with progress("Projecting", len(variants)) as advance:
-        for span, block in matrix.select_variants(variants).blocks():
+        # A variant that is used twice would shift the later groups of rows in a wide block.
+        for span, block in matrix.select_variants(variants).blocks(wide=len(rows) == len(variants)):
             inside = slice(*np.searchsorted(rows, [span.start, span.stop]))
             terms = _terms(loadings, used[inside], swapped[used[inside]], shares)
             block.take(rows[inside] - span.start).add_products(terms, sums)

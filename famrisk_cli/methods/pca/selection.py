@@ -121,8 +121,8 @@ def _dominant_people(scores: Floats) -> Flags:
 
     The effective number, 1 / sum of u^4, is a third of the people for a component of noise.
     """
-    narrow = 1 / (scores**4).sum(axis=0) < min(MIN_GROUP, len(scores) / 6)
-    squares = scores[:, narrow] ** 2
+    squares = scores**2
+    squares = squares[:, 1 / (squares**2).sum(axis=0) < min(MIN_GROUP, len(scores) / 6)]
     return np.asarray((squares >= squares.max(axis=0) / 4).any(axis=1))
 
 
@@ -144,9 +144,23 @@ def _widely_carried(moments: Moments, settings: PcaSettings) -> Flags:
     return carried if moments.people >= MIN_PEOPLE and carried.any() else common
 
 
-def _fit(matrix: GenotypeMatrix, moments: Moments, settings: PcaSettings) -> Components:
-    tolerance, precise = settings.tolerance, not settings.covariates
-    found = principal_components(matrix, moments, settings.count, tolerance, settings.seed, precise)
+def _left_out(found: Components) -> tuple[Flags, Flags] | None:
+    """The people and the variants that the fit should be repeated without, if there are any."""
+    outliers, local = _dominant_people(found.scores), np.zeros(len(found.frequency), bool)
+    outliers &= len(outliers) - outliers.sum() >= MIN_PEOPLE
+    for region in local_regions(found).values():
+        local[region] = True
+    return (outliers, local) if (outliers.any() or local.any()) and not local.all() else None
+
+
+def _fit(
+    matrix: GenotypeMatrix, moments: Moments, settings: PcaSettings, may_repeat: bool = False
+) -> Components:
+    precise = not settings.covariates
+    is_flawed = (lambda found: bool(_left_out(found))) if may_repeat and precise else None
+    found = principal_components(
+        matrix, moments, settings.count, settings.tolerance, settings.seed, precise, is_flawed
+    )
     return found if precise else found.take(np.arange(standing_out(found.eigenvalues)))
 
 
@@ -245,14 +259,11 @@ def ancestry_components(
         moments = fitted.moments()
         kept = _widely_carried(moments, settings)
         rows, moments = rows[kept], moments.take(kept)
-        found = _fit(fitted.select_variants(kept), moments, settings)
+        found = _fit(fitted.select_variants(kept), moments, settings, refits < MAX_REFITS)
         del fitted
-        outliers, local = _dominant_people(found.scores), np.zeros(len(rows), bool)
-        outliers &= len(people) - outliers.sum() >= MIN_PEOPLE
-        for region in local_regions(found).values():
-            local[region] = True
-        if refits == MAX_REFITS or local.all() or not (outliers.any() or local.any()):
+        if refits == MAX_REFITS or not (left_out := _left_out(found)):
             break
+        outliers, local = left_out
         note(
             f"A component describes a few people or one region, so the fit is repeated without "
             f"{outliers.sum():,} people, who are projected, and {local.sum():,} variants."
