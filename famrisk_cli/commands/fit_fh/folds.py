@@ -18,14 +18,12 @@ from famrisk_cli.messages import Listener, listening, note, progress
 from famrisk_cli.methods.prs_fh.fitting import FitPlan, Fitter
 from famrisk_cli.methods.prs_fh.model import uses_pedigree
 from famrisk_cli.methods.prs_fh.terms import Terms
-from famrisk_cli.resources import budget, parallel_map, return_memory
+from famrisk_cli.resources import parallel_map, return_memory
 from famrisk_cli.stats.families import families_for_folds
-from famrisk_cli.stats.logistic import LARGE_SAMPLE
 from famrisk_cli.stats.resampling import assign_folds
 
 # With fewer, or with one that is a large share of the cohort, robust errors are unreliable.
 MIN_FAMILIES = 50
-THREADS_PER_FIT = 2
 
 
 def deal_folds(group: Group, count: int, seed: int) -> tuple[Integers, Integers | None]:
@@ -78,12 +76,9 @@ class GroupFit:
     ) -> list[Estimate]:
         cohort, training = self.group.cohort, self._training(held_out, fold)
         fitter = Fitter(replace(cohort, included=training), whole.plan, whole)
+        methods = {name: fitter.fit(name) for name in self.methods if not uses_pedigree(name)}
         terms = Terms(cohort.inputs.take(np.flatnonzero(held_out)), fitter.terms.standards)
-        fitted: dict[str, Fitted] = {
-            name: fitter.fit(name).predict(terms)
-            for name in self.methods
-            if not uses_pedigree(name)
-        }
+        fitted: dict[str, Fitted] = {name: own.predict(terms) for name, own in methods.items()}
         fitted |= self._pedigree_methods(training, fitter, held_out)
         for name, each in fitted.items():
             out_of_fold[name][held_out] = each.risk
@@ -100,15 +95,12 @@ class GroupFit:
                 advance(1)
                 return done
 
-            # One large fit keeps a few threads busy, in far less memory than a fold for each.
-            is_large = len(folds) >= LARGE_SAMPLE and self.group.pedigrees is None
-            if is_large and budget().threads <= THREADS_PER_FIT:
-                return [quietly(fold) for fold in range(self.folds)]
             return parallel_map(quietly, range(self.folds))
 
     def run(self) -> GroupResult:
         group, cohort = self.group, self.group.cohort
         folds, families = deal_folds(group, self.folds, self.plan.seed)
+        folds = folds.astype(np.min_scalar_type(self.folds))
         whole = Fitter(cohort, self.plan, families=families)
         everyone = np.ones(len(folds), bool)
         names = [name for name in self.methods if not uses_pedigree(name)]

@@ -36,7 +36,7 @@ from famrisk_cli.models.references import reference_of
 from famrisk_cli.models.training_ids import TrainingIds
 from famrisk_cli.models.withheld import without_withheld
 from famrisk_cli.options.declare import File
-from famrisk_cli.resources import require_memory
+from famrisk_cli.resources import require_memory, run_each
 
 if TYPE_CHECKING:
     from famrisk_cli.commands.fit_fh.pedigree import Pedigrees
@@ -171,11 +171,10 @@ def _check_terms(layout: ModelLayout, inputs: RiskInputs, used: Flags, fits_at_o
 
 
 def _groups(
-    cohort: Cohort, used: Flags, status: Floats, design: StudyDesign
+    cohort: Cohort, used: Flags, order: Integers, status: Floats, design: StudyDesign
 ) -> dict[str, tuple[Integers, float | None]]:
     """Each group's prevalence, and its rows in order of ID: no sum then depends on row order."""
-    rows = np.flatnonzero(used)
-    rows = rows[cohort.samples.take(rows).order()]
+    rows = np.flatnonzero(used)[order]
     if design.by is None:
         return {EVERYONE: (rows, design.prevalence)}
     groups, ungrouped = cohort.take(rows).groups(design.by), used.copy()
@@ -246,15 +245,19 @@ def load_study(
     reports = Reports.of(history, relatives, sex)
     inputs = RiskInputs(names, scores, covariates.terms, covariates.values, reports, *roles)
     _check_terms(layout, inputs, used, design.fits_at_once)
-    members = _groups(cohort, used, outcome.values, design)
+    order, extent = run_each(
+        lambda: cohort.samples.take(used).order(),
+        lambda: extent_of(
+            cohort.take(used), covariates if used.all() else covariates.take(np.flatnonzero(used))
+        ),
+    )
+    members = _groups(cohort, used, order, outcome.values, design)
+    del order
     demographics = _demographics(cohort, covariates, recruited)
     if pedigrees and pedigrees.has_only_onsets:
         demographics = replace(demographics, age=np.full(len(cohort), np.nan))
     samples = {name: cohort.take(rows).with_families() for name, (rows, _) in members.items()}
     related = cohort.related()
-    extent = extent_of(
-        cohort.take(used), covariates if used.all() else covariates.take(np.flatnonzero(used))
-    )
     rates = {
         name: rate_in_controls_relatives(reports.take(rows), outcome.values[rows])
         for name, (rows, _) in members.items()

@@ -14,7 +14,7 @@ from famrisk_cli.methods.prs_fh.fitting import Fitter
 from famrisk_cli.methods.prs_fh.model import uses_history, uses_score
 from famrisk_cli.methods.prs_fh.terms import Terms
 from famrisk_cli.models.prs_fh.onset import HISTORY_MODEL, entries_of
-from famrisk_cli.resources import parallel_map, return_memory
+from famrisk_cli.resources import parallel_map
 
 if TYPE_CHECKING:
     from famrisk_cli.methods.pedigree_risk.model import PedigreeRisk
@@ -49,8 +49,6 @@ def history_entries(group: Group, fitter: Fitter, methods: list[str]) -> dict[st
         score = terms.standards.combined(score_weights, terms.inputs.scores)
     known = terms.inputs.reports, score, terms.covariates.values
     fit = HistoryFit(cohort.status[rows], weights, who.take(rows), *known)
-
-    return_memory()
 
     def entry(inputs: tuple[bool, bool]) -> dict[str, Any]:
         model, profile = fit.model(*inputs)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from famrisk_cli.models.model import describe_population
 from famrisk_cli.models.provenance import RISK, Origin
 from famrisk_cli.models.prs_fh.methods import method_entry, peer_traits
 from famrisk_cli.models.training_ids import TrainingIds, write_training_ids
-from famrisk_cli.resources import parallel_map, return_memory
+from famrisk_cli.resources import parallel_map, return_memory, run_each
 from famrisk_cli.runtime.run import Run
 from famrisk_cli.stats.logistic import log_odds, logit_link
 from famrisk_cli.stats.peers import Peers
@@ -63,10 +63,12 @@ class GroupResult:
         """Minus each method's out-of-fold log likelihood, given how the people were sampled."""
         cohort = self.group.cohort
         sign, shift = 2 * cohort.status - 1, 0 if cohort.sampling is None else cohort.sampling
-        return {
-            name: -float(np.nansum(logit_link(sign * (log_odds(risks) + shift))[0]))
-            for name, risks in self.out_of_fold.items()
-        }
+
+        def loss(risks: Floats) -> float:
+            return -float(np.nansum(logit_link(sign * (log_odds(risks) + shift))[0]))
+
+        losses = parallel_map(loss, self.out_of_fold.values())
+        return dict(zip(self.out_of_fold, losses, strict=True))
 
 
 def population_of(groups: Sequence[Group]) -> str:
@@ -114,7 +116,6 @@ def estimates(fitted: Mapping[str, Fitted]) -> list[Estimate]:
 
 
 def _method_entry(result: GroupResult, name: str) -> dict[str, Any]:
-    return_memory()
     fitted, group = result.fitted[name], result.group
     kin = None
     if isinstance(fitted, Prediction):
@@ -145,10 +146,11 @@ def limits_of(inputs: RiskInputs) -> dict[str, tuple[float, float]]:
 
 def _population_entry(result: GroupResult) -> dict[str, Any]:
     cohort, standards = result.group.cohort, result.fitter.terms.standards
-    methods = [_method_entry(result, name) for name in result.fitted]
     by_table = [name for name, own in result.fitted.items() if isinstance(own, Prediction)]
-    return_memory()
-    onsets = history_entries(result.group, result.fitter, by_table)
+    onsets, *methods = run_each(
+        partial(history_entries, result.group, result.fitter, by_table),
+        *(partial(_method_entry, result, name) for name in result.fitted),
+    )
     methods = [own | onsets.get(name, {}) for name, own in zip(result.fitted, methods, strict=True)]
     return {
         "people": len(cohort.status),

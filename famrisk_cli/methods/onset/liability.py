@@ -7,11 +7,11 @@ hazards. Here it is normal plus an exponential tail, whose third cumulant is `pr
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.kernels import skewed
 from famrisk_cli.kernels.conditioning import ABOVE, EXACTLY
 from famrisk_cli.kernels.normal import normal_cdf, normal_cuts

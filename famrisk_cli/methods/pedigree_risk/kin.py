@@ -1,11 +1,11 @@
 """A cohort within its pedigree."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers, text_bytes
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.family_history import FamilyHistory
 from famrisk_cli.data.pedigree import Pedigree
 from famrisk_cli.data.related import MAX_DEGREE, min_kinship

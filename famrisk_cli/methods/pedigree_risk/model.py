@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.messages import some, warn
 from famrisk_cli.methods.absolute_risk import RiskProfile
 from famrisk_cli.methods.onset.calibration import (

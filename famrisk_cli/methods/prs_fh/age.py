@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.privacy import MIN_GROUP, spaced_cuts
 from famrisk_cli.methods.prs_fh.inputs import Reports, RiskSample
 from famrisk_cli.stats.logistic import Regression

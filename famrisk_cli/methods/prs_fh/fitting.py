@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
 from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.methods.prs_fh.age import age_bands
 from famrisk_cli.methods.prs_fh.inputs import RiskSample
 from famrisk_cli.methods.prs_fh.liability import Liabilities, Resemblance

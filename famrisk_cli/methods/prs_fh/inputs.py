@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.family_history import RELATIVES, FamilyHistory
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.logistic import Regression, expit, log_odds
@@ -49,8 +49,9 @@ class Reports:
 
     def take(self, rows: Integers | slice) -> "Reports":
         affected = {name: values[rows] for name, values in self.affected.items()}
-        counts = (self.count[rows], self.affected_count[rows], self.all_siblings[rows])
-        return Reports(affected, self.count_name, *counts)
+        count = self.count[rows]
+        everyone = count if self.all_siblings is self.count else self.all_siblings[rows]
+        return Reports(affected, self.count_name, count, self.affected_count[rows], everyone)
 
     def flag(self, relative: str) -> Floats:
         """Any history is unknown where no relative is affected and some are unknown."""

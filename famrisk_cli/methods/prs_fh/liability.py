@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.family_history import MAX_SIBLINGS
 from famrisk_cli.messages import warn
 from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, Reports
@@ -175,26 +175,30 @@ class Liabilities:
 
     def posterior(self, terms: Terms) -> Posterior:
         """Histories repeat, so each is worked out once per point of a fixed grid of scores."""
-        evidence, steps = self._evidence(terms), []
-        score: Floats = np.zeros(len(terms.inputs))
+        evidence, people = self._evidence(terms), len(terms.inputs)
+        history, example = _distinct_histories(evidence)
+        evidence = [values[example] for values in evidence]
+        score: Floats = np.broadcast_to(0.0, people)
         if self.score:
             score = terms.standards.combined(self.score.weights, terms.inputs.scores)
-            steps = [Block("prs", [weight_term("score")], self._variance**0.5 * score[:, None])]
         spacing = COARSE_GRID_STEP if self.follows_age else GRID_STEP
-        position = np.clip(np.nan_to_num(score), -FARTHEST_SCORE, FARTHEST_SCORE) / spacing
-        point = np.floor(position)
-        lowest = point.min()
-        width = int(point.max() - lowest) + 2
-        history, example = _distinct_histories(evidence)
-        cells, cell = _distinct(history * width + (point - lowest).astype(np.intp))
+
+        def position(rows: slice) -> Floats:
+            return np.clip(np.nan_to_num(score[rows]), -FARTHEST_SCORE, FARTHEST_SCORE) / spacing
+
+        point = np.floor(position(slice(None if self.score else 1))).astype(np.int32)
+        lowest = int(point.min())
+        width = int(point.max()) - lowest + 2
+        history *= width
+        history += point - lowest
+        cells, cell = _distinct(history)
+        del history, point
         nodes = np.union1d(cells, cells + 1)
-        typical = [values[example[nodes // width]] for values in evidence]
-        position -= point
-        del evidence, history, point, score
+        typical = [values[nodes // width] for values in evidence]
         grid = self._condition(typical, (nodes % width + lowest) * spacing)
         below = np.searchsorted(nodes, cells)
         moments, lows, rises = (
-            np.empty((len(grid), len(cell))),
+            np.empty((len(grid), people)),
             grid[:, below],
             np.diff(grid)[:, below],
         )
@@ -202,9 +206,13 @@ class Liabilities:
         def interpolate(rows: slice) -> None:
             moments[:, rows] = lows.take(cell[rows], axis=1)
             if self.score:
-                moments[:, rows] += rises.take(cell[rows], axis=1) * position[rows]
+                place = position(rows)
+                moments[:, rows] += rises.take(cell[rows], axis=1) * (place - np.floor(place))
             np.sqrt(moments[-1, rows], out=moments[-1, rows])
 
-        parallel_map(interpolate, spans(len(cell), PEOPLE_AT_ONCE))
-        names = [weight_term(name) for name in self.relatives]
-        return Posterior([*steps, Block("history", names, moments[:-1].T)], moments[-1])
+        parallel_map(interpolate, spans(people, PEOPLE_AT_ONCE))
+        steps = [Block("history", [weight_term(name) for name in self.relatives], moments[:-1].T)]
+        if self.score:
+            score *= self._variance**0.5
+            steps.insert(0, Block("prs", [weight_term("score")], score[:, None]))
+        return Posterior(steps, moments[-1])

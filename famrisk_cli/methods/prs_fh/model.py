@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.kernels.normal import normal_cdf, normal_cuts
 from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 from famrisk_cli.methods.prs_fh.terms import PARTS, UNKNOWN, Block, Terms, history_terms

@@ -18,6 +18,7 @@ from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.family_history import MAX_SIBLINGS
 from famrisk_cli.methods.prs_fh.inputs import RiskSample
 from famrisk_cli.methods.prs_fh.liability import Resemblance, affected_siblings
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.conditioning import AT_LEAST_ONE
 
 # The paper caps pseudo-heritability at 1.8. An estimate that ends at MIN_RHO is 0.
@@ -189,13 +190,14 @@ def estimate_relatives(
     ages: AgeBands | None = None,
     starts: Mapping[str, Resemblance] | None = None,
 ) -> dict[str, Resemblance]:
-    reports, estimates = cohort.inputs.reports, {}
-    for name in relatives:
+    reports = cohort.inputs.reports
+
+    def estimate(name: str) -> Resemblance:
         if name == "sibling" and counted:
             affected = affected_siblings(reports)
             number = np.maximum(reports.count, np.nan_to_num(affected))
         else:
-            number, affected = np.ones(len(cohort.status)), reports.flag(name)
-        start = starts[name] if starts else None
-        estimates[name] = estimate_resemblance(cohort, number, affected, ages, start)
-    return estimates
+            number, affected = np.broadcast_to(1.0, len(cohort.status)), reports.flag(name)
+        return estimate_resemblance(cohort, number, affected, ages, (starts or {}).get(name))
+
+    return dict(zip(relatives, parallel_map(estimate, relatives), strict=True))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.family_history import RELATIVES
 from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.methods.prs_fh.age import Ageing, age_bands
