@@ -68,14 +68,15 @@ def row_pieces(people: int, terms: int) -> list[slice]:
 
 def product(columns: Floats, coefficients: Floats) -> Floats:
     """`columns @ coefficients`, which NumPy is slow at for one column."""
+    columns = columns.astype(np.result_type(columns, coefficients), copy=False)
     return columns[:, 0] * coefficients[0] if len(coefficients) == 1 else columns @ coefficients
 
 
 def _sums(columns: Floats, rows: slice, factors: Floats) -> Floats:
     """`factors @ columns[rows]`, in a way that lets other threads run if the sample is large."""
-    if columns.flags.c_contiguous:
-        return np.dot(factors, columns[rows])
-    if len(columns) < LARGE_SAMPLE or not columns.flags.f_contiguous or columns.dtype != float:
+    if columns.flags.c_contiguous or columns.dtype != float:
+        return np.dot(factors, columns[rows].astype(float, copy=False))
+    if len(columns) < LARGE_SAMPLE or not columns.flags.f_contiguous:
         return factors @ columns[rows]
     column_sums(columns.T, rows.start, factors, Lanes(32), sums := np.empty(columns.shape[1]))
     return sums
@@ -193,7 +194,9 @@ class Regression:
             root = self._scaled_rows(rows, np.sqrt(weights * second) * sign)
             return objective, gradient, np.dot(root.T, root)
 
-        found = parallel_map(piece, self._pieces)
+        # Only the curvature needs a copy of the rows.
+        pieces = self._pieces if curvature else spans(len(self._sign), MAX_ROWS_PER_PIECE)
+        found = parallel_map(piece, pieces)
         objective, gradient, information = (sum(part) for part in zip(*found, strict=True))
         return _Point(
             coefficients,
@@ -206,7 +209,7 @@ class Regression:
         """A slope's prior SD is PRIOR_SD per step of a two-valued column, else per two SDs."""
         precision = []
         for column in (column for block in self._blocks for column in block.T):
-            values = column[self._weights > 0]
+            values = column[self._weights > 0].astype(float)
             low, high = values.min(), values.max()
             two_valued = ((values == low) | (values == high)).all()
             precision.append(((high - low if two_valued else 2 * values.std()) / PRIOR_SD) ** 2)

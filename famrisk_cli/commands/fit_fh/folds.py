@@ -92,6 +92,7 @@ class GroupFit:
             def quietly(fold: int) -> list[Estimate]:
                 with listening(Listener()):
                     done = self._fold(whole, folds == fold, fold, out_of_fold)
+                return_memory()
                 advance(1)
                 return done
 

@@ -119,7 +119,8 @@ def _method_entry(result: GroupResult, name: str) -> dict[str, Any]:
     fitted, group = result.fitted[name], result.group
     kin = None
     if isinstance(fitted, Prediction):
-        entry, risks = method_entry(fitted.method), fitted.risk_at_ages(None)
+        # A new prediction, since one keeps all that it works out.
+        entry, risks = method_entry(fitted.method), fitted.method.predict(fitted.terms).risk
         entry |= {"of_probands_relatives": True} if group.demographics.recruited else {}
     else:
         from famrisk_cli.models.prs_fh.pedigree import PEDIGREE

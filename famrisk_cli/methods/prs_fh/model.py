@@ -159,12 +159,12 @@ class Prediction:
     def risk(self) -> Floats:
         return self._over_ages(lambda own: own._risk_from(own._linear))
 
-    def risk_at_ages(self, ages: Floats | None) -> Floats:
-        """If all else about these people were the same. None is their own, in little memory."""
+    def risk_at_ages(self, ages: Floats) -> Floats:
+        """If all else about these people were the same."""
         inputs, standards = self.terms.inputs, self.terms.standards
 
         def piece(rows: slice) -> Floats:
-            own = inputs.take(rows) if ages is None else inputs.take(rows).at_ages(ages[rows])
+            own = inputs.take(rows).at_ages(ages[rows])
             return self.method.predict(Terms(own, standards)).risk
 
         return np.concatenate(parallel_map(piece, spans(len(inputs), PEOPLE_AT_ONCE)))

@@ -64,7 +64,7 @@ def estimate_score_variance(
     sd = cohort.mean(combined**2) ** 0.5
     if sd < 1e-12:
         return ScoreVariance(dict.fromkeys(names, 0.0), 0.0, p=p)
-    score, excess = combined / sd, cohort.status - prevalence
+    score, excess = np.divide(combined, sd, out=combined), cohort.status - prevalence
     threshold = -NormalDist().inv_cdf(prevalence)
     density, covariance = by_age or NormalDist().pdf(threshold), cohort.mean(score * excess)
     weights = dict(
@@ -73,7 +73,9 @@ def estimate_score_variance(
     if p > SIGNIFICANT:
         return ScoreVariance(weights, 0.0, p=p)
     # Each person's influence on covariance / density, through the score's SD and K as well.
-    influence = score * excess - covariance * ((score**2 + 1) / 2 + threshold * excess / density)
+    influence = (score - covariance * threshold / density) * excess
+    del excess
+    influence -= (score**2 + 1) * (covariance / 2)
     if cohort.prevalence:
         for stratum in (cohort.status == 0, cohort.status == 1):
             influence[stratum] -= cohort.mean(influence, stratum)

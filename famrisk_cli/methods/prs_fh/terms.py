@@ -93,9 +93,13 @@ class Block:
     def of(
         part: str, names: Sequence[str], column: Callable[[str], Floats | Flags], people: int
     ) -> "Block":
-        values = np.empty((people, len(names)), order="F")
+        """Flags and counts are exact in a byte. A mean for an unknown needs all eight."""
+        values: np.ndarray = np.empty((people, len(names)), np.uint8, order="F")
         for at, name in enumerate(names):
-            values[:, at] = column(name)
+            own = column(name)
+            if values.dtype != float and not (np.clip(own, 0, 255).round() == own).all():
+                values = values.astype(float)
+            values[:, at] = own
         return Block(part, list(names), values)
 
 
@@ -120,7 +124,7 @@ class Terms:
     def intercept(self) -> Block:
         if self._like:
             return self._like.intercept
-        return Block("baseline", [INTERCEPT], np.ones((len(self.inputs), 1)))
+        return Block("baseline", [INTERCEPT], np.ones((len(self.inputs), 1), np.uint8))
 
     @cached_property
     def gaps(self) -> set[str]:
@@ -153,6 +157,8 @@ class Terms:
     @cached_property
     def age_bands(self) -> Integers:
         assert self.standards.ageing is not None
+        if self._like and self.standards.ageing.term not in self.gaps:
+            return self._like.age_bands
         return age_bands(self.standards.ageing.spline, self.age)
 
     @cached_property
