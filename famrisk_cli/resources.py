@@ -66,6 +66,10 @@ class Plan:
         self.peak = max(self.peak, total)
 
 
+# An entry for each thread that has run out of a map's items, and may help with the others'.
+Idle = list[None]
+
+
 class _Step:
     """The pieces of one map, which its caller and up to `helpers` other threads take in order."""
 
@@ -73,7 +77,7 @@ class _Step:
         self.work, self.pieces, self.helpers = work, [*enumerate(items)][::-1], helpers
         self.outcomes: list[Any] = [None] * len(items)
         self.errors: dict[int, BaseException] = {}
-        self.context = copy_context()
+        self.context, self.budget = copy_context(), budget()
         # A lock for each helper, held while it works.
         self.at_work: list[threading.Lock] = []
 
@@ -86,13 +90,15 @@ class _Step:
                 except BaseException as error:
                     self.pieces.clear()
                     self.errors[place] = error
+        self.budget.idle.extend([None] * self.budget.threads)
 
 
 class Pool:
     """Threads that help a caller. Each wakes the next, so a short step wakes few of them."""
 
     def __init__(self, threads: int) -> None:
-        self._helpers = threads - 1
+        # One stands in for a caller that is waiting.
+        self._helpers = threads
         self._wanting: SimpleQueue[list[_Step] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
@@ -143,6 +149,7 @@ class Budget:
     memory: int
     pool: Pool
     plan: Plan = field(default_factory=Plan)
+    idle: Idle = field(default_factory=list)
 
 
 _budget: ContextVar[Budget] = ContextVar("budget")
@@ -223,7 +230,7 @@ def spending(threads: int | None = None, memory: str | int | None = None) -> Ite
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    token = _budget.set(replace(budget(), threads=1))
+    token = _budget.set(replace(budget(), threads=1, idle=[]))
     try:
         yield
     finally:
@@ -300,14 +307,21 @@ def parallel_map(
     `--threads`: split large products here, into pieces whose sizes are fixed.
     """
     current, items = _budget.get(None), list(items)
-    if current is None or (at_once := min(at_once, current.threads, len(items))) < 2:
+    if current is None or (at_once := min(at_once, len(items))) < 2:
         return [work(item) for item in items]
-    share = current.threads // at_once
-    token = _budget.set(Budget(share, current.memory, current.pool, current.plan))
+    borrowed: Idle = []
+    with suppress(IndexError):
+        while current.idle and current.threads + len(borrowed) < at_once:
+            borrowed.append(current.idle.pop())
+    if (threads := current.threads + len(borrowed)) == 1:
+        return [work(item) for item in items]
+    at_once = min(at_once, threads)
+    token = _budget.set(Budget(threads // at_once, current.memory, current.pool, current.plan))
     try:
         return current.pool.map(work, items, at_once)
     finally:
         _budget.reset(token)
+        current.idle.extend(borrowed)
 
 
 def run_each(*tasks: Callable[[], Any]) -> list[Any]:
@@ -326,8 +340,9 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def thread_spans(count: int, multiple: int = 1) -> list[slice]:
+def thread_spans(count: int, multiple: int = 1, most: int = sys.maxsize) -> list[slice]:
     """range(count) cut into one slice per thread, for work whose result no cut can change."""
     current = _budget.get(None)
-    share = math.ceil(count / (current.threads if current else 1) / multiple)
+    threads = current.threads + len(current.idle) if current else 1
+    share = math.ceil(count / max(1, min(threads, most)) / multiple)
     return spans(count, max(1, share) * multiple)

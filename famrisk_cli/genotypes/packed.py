@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isqrt
 
 import numpy as np
 
@@ -32,8 +33,8 @@ TILE_BYTES = 512 << 10
 MAX_TILE_PEOPLE = 16_384
 # Below this share of the people, picking them one by one beats squeezing whole words.
 SQUEEZE_SHARE = 1 / 10
-# A smaller block is done before another thread wakes.
-MIN_SHARED_CALLS = 500_000
+# Threads start in turn, each in the time of so many calls, so the square root of the ratio is best.
+CALLS_PER_START = 125_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +118,7 @@ class PackedBlock:
         return len(self.offsets)
 
     def _shares(self, count: int, multiple: int = 1) -> list[slice]:
-        is_small = len(self) * self.people < MIN_SHARED_CALLS
-        return spans(count, max(1, count)) if is_small else thread_spans(count, multiple)
+        return thread_spans(count, multiple, isqrt(len(self) * self.people // CALLS_PER_START))
 
     def take(self, variants: Integers | slice) -> "PackedBlock":
         return replace(self, offsets=np.ascontiguousarray(self.offsets[variants]))

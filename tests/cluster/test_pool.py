@@ -1,12 +1,14 @@
 """The one thread pool."""
 
 import threading
+import time
 import weakref
+from itertools import chain
 
 import numpy as np
 import pytest
 
-from famrisk_cli.resources import budget, parallel_map, spending
+from famrisk_cli.resources import budget, parallel_map, spending, thread_spans
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
@@ -34,6 +36,20 @@ def test_few_items_share_the_threads_and_every_thread_works():
         shares, arrivals = zip(*parallel_map(outer, range(2)), strict=True)
         assert parallel_map(lambda _: budget().threads, range(9)) == [1] * 9
     assert shares == (3, 3) and sorted(np.ravel(arrivals)) == [*range(6)]
+
+
+def test_a_thread_that_has_no_item_left_helps_with_anothers():
+    both = threading.Barrier(2, timeout=30)
+
+    def work(is_long):
+        both.wait()
+        while is_long and not budget().idle:
+            time.sleep(0.001)
+        return parallel_map(lambda _: both.wait(), thread_spans(10) * is_long)
+
+    with spending(2):
+        for lengths in ([True, False], [False, True]):
+            assert sorted(chain(*parallel_map(work, lengths))) == [0, 1]
 
 
 def test_the_first_items_error_is_raised_though_a_later_one_fails_sooner():

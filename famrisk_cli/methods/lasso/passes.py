@@ -24,8 +24,8 @@ from famrisk_cli.methods.lasso.store import Store
 from famrisk_cli.resources import (
     budget,
     format_size,
+    parallel_map,
     require_memory,
-    share_out,
     spare_memory,
 )
 
@@ -114,8 +114,7 @@ class Runner:
                 return None
 
         # Unless the genotypes are held, each job in turn has the memory for its working set.
-        jobs = list(running)
-        found = [*map(advance, jobs)] if self.store.block is None else share_out(advance, jobs)
+        found = parallel_map(advance, running, 1 if self.store.block is None else len(running))
         return {job: request for job, request in zip(running, found, strict=True) if request}
 
     def run(self, label: str, jobs: Sequence[Job]) -> list[Record]:
