@@ -10,6 +10,13 @@ from famrisk_cli.kernels.compiler import inline, kernel
 
 
 @kernel
+def add_values(places: Integers, values: Floats, sums: Floats) -> None:
+    """As `np.bincount`, which keeps other threads waiting."""
+    for person in range(len(places)):
+        sums[places[person]] += values[person]
+
+
+@kernel
 def add_rows(places: Integers, weights: Floats, rows: Floats, sums: Floats) -> None:
     """`sums[places] += weights * rows`, where places repeat."""
     for person in range(len(places)):

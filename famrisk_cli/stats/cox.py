@@ -11,7 +11,8 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.errors import ConvergenceError
-from famrisk_cli.kernels.survival import add_rows
+from famrisk_cli.kernels.survival import add_rows, add_values
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.logistic import (
     PRIOR_SD,
     independent_columns,
@@ -51,7 +52,8 @@ class RiskSets:
 
         def by(places: Integers) -> Floats:
             if rows is None:
-                return np.asarray(np.bincount(places, weights, self.times + 1), float)
+                add_values(places, weights, sums := np.zeros(self.times + 1))
+                return sums
             add_rows(places, weights, rows, sums := np.zeros((self.times + 1, rows.shape[1])))
             return sums
 
@@ -104,7 +106,8 @@ class _Point:
         self.totals = at_risk[times] - self.fractions * tied[times]
         self.likelihood = float(linear[self.events].sum() - np.log(self.totals).sum())
         self.expected = self._exposure(np.ones(len(times)))
-        self.gradient = design[self.events].sum(axis=0) - self.expected @ design
+        # Unlike @, dot lets other threads run when its result is short.
+        self.gradient = design[self.events].sum(axis=0) - np.dot(self.expected, design)
 
     def _by_time(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self.times, values, self.sets.times), float)
@@ -126,8 +129,12 @@ class _Point:
 
     def information(self) -> Floats:
         roots, means = np.sqrt(self.expected.clip(0))[:, None], self.means()
-        pieces = (self.design[rows] * roots[rows] for rows in row_pieces(*self.design.shape))
-        squares = np.sum([piece.T @ piece for piece in pieces], axis=0)
+
+        def square(rows: slice) -> Floats:
+            piece = self.design[rows] * roots[rows]
+            return np.asarray(np.dot(piece.T, piece))
+
+        squares = np.sum(parallel_map(square, row_pieces(*self.design.shape)), axis=0)
         information = squares - means.T @ means
         varies = np.diag(information) > 1e-10 * np.diag(squares)
         return information * np.outer(varies, varies)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -29,7 +30,7 @@ from famrisk_cli.methods.prs_fh.terms import Scale, Standards
 from famrisk_cli.models.cox import AGE, BIRTH, FOLLOW_UP, hazard_entry
 from famrisk_cli.models.model import Request
 from famrisk_cli.options.fit_fh import FitFhOptions
-from famrisk_cli.resources import parallel_map
+from famrisk_cli.resources import parallel_map, run_each
 from famrisk_cli.runtime.run import Run
 from famrisk_cli.stats.cox import CoxFit
 from famrisk_cli.stats.jackknife import Blocks
@@ -216,10 +217,12 @@ class CoxPlan:
         named = {name: named[name] for own in wanted.values() for name in own}
         causes = [outcome.values == 1, outcome.competing == 1]
         age = inputs.age_term if self.clock == FOLLOW_UP else None
-        study = CoxStudy(self._clock(group), causes, named, inputs.covariate_names, age)
+        study, (folds, families) = run_each(
+            partial(CoxStudy, self._clock(group), causes, named, inputs.covariate_names, age),
+            partial(deal_folds, group, self.options.folds, self.options.seed),
+        )
         if causes[1].any() and len(study.causes) == 1:
             warn(f"There are fewer than {MIN_GROUP} competing events, so they count as censoring.")
-        folds, families = deal_folds(group, self.options.folds, self.options.seed)
         whole = dict(
             zip(
                 methods,

@@ -8,7 +8,7 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP, spaced_cuts
-from famrisk_cli.kernels.survival import Rates, cumulative_incidence, incidence_errors
+from famrisk_cli.kernels.survival import Rates, add_values, cumulative_incidence, incidence_errors
 from famrisk_cli.methods.cox.fading import BIN, BINS, FARTHEST, Fading
 from famrisk_cli.stats.logistic import bounded
 
@@ -52,9 +52,10 @@ class Clock:
             shape = (-1,) if bins is None else (-1, BINS)
             cells = whole if bins is None else whole * BINS + bins
             size = (max(whole.max(), last) + 1) * abs(shape[-1])
-            ending, within = (
-                np.bincount(cells, each, size).reshape(shape) for each in (weights, weights * part)
-            )
+            ending, within = sums = np.zeros((2, size))
+            for each, own in zip((weights, weights * part), sums, strict=True):
+                add_values(cells, each, own)
+            ending, within = ending.reshape(shape), within.reshape(shape)
             return ending[::-1].cumsum(axis=0)[::-1][first + 1 : last + 1] + within[first:last]
 
         before = lived(*self._years[0]) if self.entry.any() else 0
@@ -123,8 +124,9 @@ def fit_fading(
     """None if hazards look proportional. `counts` are 1 for those who are fitted, and else 0."""
     (first, last), linear = clock.span, linear.clip(-FARTHEST, FARTHEST)
     bins = ((linear + FARTHEST) / BIN + 0.5).astype(np.int64)
-    people = np.bincount(bins, counts, BINS)
-    means = np.bincount(bins, counts * linear, BINS)[filled := people > 0] / people[filled]
+    add_values(bins, counts, people := np.zeros(BINS))
+    add_values(bins, counts * linear, sums := np.zeros(BINS))
+    means = sums[filled := people > 0] / people[filled]
     cells = (np.ceil(clock.end[event]).astype(np.int64) - 1) * BINS + bins[event]
     events = np.bincount(cells, minlength=last * BINS)[first * BINS : last * BINS]
     events, exposure = events.reshape(-1, BINS)[:, filled], clock.exposure(counts, bins)[:, filled]

@@ -11,6 +11,7 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP
+from famrisk_cli.resources import parallel_map
 
 # A person's mean squared standardised genotype less 1, and their excess homozygosity (Wright's F).
 # Drift raises both. The first also sees alleles that are rare in the reference, and the second is
@@ -74,8 +75,12 @@ class Extent:
         known = ~np.isnan(components.sum(axis=1))
         if not len(names) or known.sum() < 2 * MIN_GROUP:
             return None
-        columns = (np.sort(column[known]) for column in components.T)
-        low, high = np.array([(-_upper_limit(-own[::-1]), _upper_limit(own)) for own in columns]).T
+
+        def limits(column: Floats) -> tuple[float, float]:
+            ascending = np.sort(column[known])
+            return -_upper_limit(-ascending[::-1]), _upper_limit(ascending)
+
+        low, high = np.array(parallel_map(limits, [*components.T])).T
         return Extent(tuple(names), low, high, _max_distance(distance[known]))
 
     def outside(self, components: Floats, distance: Floats) -> Flags:
