@@ -17,19 +17,20 @@ from famrisk_cli.methods.structure import find_structure
 from famrisk_cli.methods.training import Training
 from famrisk_cli.models.ancestry import extent_of, own_component_names
 from famrisk_cli.runtime.run import Run
-from famrisk_cli.stats.families import unrelated_set
+from famrisk_cli.stats.families import families_of, unrelated_set
 
 
-def _unseen_relatives(related: RelatedPairs, families: Integers) -> Flags:
-    """All but one of each small family in which no pair was found, as when variants are few."""
-    is_unseen = np.bincount(families) <= MIN_GROUP
-    is_unseen[families[related.pairs]] = False
-    flags = is_unseen[families]
-    if (np.bincount(families)[is_unseen] < 2).all():
-        return np.zeros(len(families), bool)
-    order = related.samples.order()
-    flags[order[np.unique(families[order], return_index=True)[1]]] = False
-    return flags
+def _surely_unrelated(related: RelatedPairs, families: Integers) -> Flags:
+    """Only one of a small family that the pairs do not hold together, as when variants are few."""
+    people = unrelated_set(related)
+    parts = np.bincount(families[np.unique(families_of(related), return_index=True)[1]])
+    is_broken = (parts > 1) & (np.bincount(families)[: len(parts)] <= MIN_GROUP)
+    if is_broken.any():
+        order = related.samples.order()
+        doubtful = order[(people & np.isin(families, np.flatnonzero(is_broken)))[order]]
+        people[doubtful] = False
+        people[doubtful[np.unique(families[doubtful], return_index=True)[1]]] = True
+    return people
 
 
 def with_components(training: Training, seed: int) -> Training:
@@ -38,7 +39,7 @@ def with_components(training: Training, seed: int) -> Training:
     if not matrix.shape[1]:
         return training
     related = training.related or RelatedPairs.none(matrix.samples)
-    people = unrelated_set(related) & ~_unseen_relatives(related, training.families)
+    people = _surely_unrelated(related, training.families)
     traits = np.column_stack([trait.target[people] for trait in training.traits])
     unrelated = matrix if people.all() else matrix.select_people(people)
     structure = find_structure(unrelated, covariates.values[people], traits)
