@@ -1,12 +1,13 @@
 """People in order of time, and means over them that allow for censoring."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.outcomes import TimeToEvent
+from famrisk_cli.kernels.censoring import add_censored_influence
 from famrisk_cli.stats.jackknife import Blocks, one_step
 
 
@@ -64,10 +65,9 @@ class Followed:
 
     def weighted(self, estimate: float, influence: Floats) -> Floats:
         """`replicates` for `influence` times `weights`, with the error of those weights."""
-        own = influence * self.weights
-        passed = (own.sum() - own.cumsum()) * self._per_later
-        shared = (passed / np.arange(len(self), 0, -1)).cumsum()
-        return self.replicates(estimate, own + passed - shared)
+        sums = np.zeros(len(self.blocks.sizes))
+        add_censored_influence(influence, self.weights, self._per_later, self.labels, sums)
+        return one_step(estimate, sums, self.blocks)
 
     def mean(self, values: Floats | Flags) -> Floats:
         """The replicates of the mean with no censoring. NaN if nobody reaches the horizon."""

@@ -5,11 +5,11 @@ docs/methods/follow-up.md has the formulas. Each replicate is one step from the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.outcomes import TimeToEvent
 from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.kernels.survival import count_lower
@@ -44,6 +44,13 @@ def supports(outcome: TimeToEvent, horizon: float) -> bool:
     return bool(cases >= MIN_CASES and reaching.sum() >= MIN_GROUP)
 
 
+def _stable_order(values: Floats) -> Integers:
+    """A stable argsort, by the two sorts that NumPy vectorises."""
+    order = values.argsort()
+    ranks = np.append(0, np.diff(values[order]) != 0).cumsum()
+    return np.sort(ranks * len(values) + order) % len(values)
+
+
 class FollowUp:
     """What every predictor of the same people shares. All is in order of time."""
 
@@ -74,7 +81,7 @@ class Judged:
     def _ascending(self) -> Integers:
         """Ties are in a random order, so that a band splits them without regard to the outcome."""
         shuffled = self.follow_up.shuffled
-        return shuffled[self.values[shuffled].argsort(kind="stable")]
+        return shuffled[_stable_order(self.values[shuffled])]
 
     @cached_property
     def _ranks(self) -> Integers:

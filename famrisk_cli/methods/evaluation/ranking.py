@@ -1,11 +1,11 @@
 """People in order of one predictor: the sort that every figure shares."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.methods.evaluation.quadrature import Quadrature
 from famrisk_cli.stats.jackknife import Blocks, Side, Sorted, leave_out
 
