@@ -5,9 +5,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.methods.evaluation.cohort import Evaluation, is_disease
 from famrisk_cli.methods.evaluation.curves import HistoryCurves
+from famrisk_cli.methods.evaluation.ranking import Ranked
 from famrisk_cli.report import evaluation_plots as plots
 from famrisk_cli.report.evaluation_tables import (
     MAX_PREDICTORS,
@@ -23,6 +26,7 @@ from famrisk_cli.report.plot import (
     Panel,
     Plot,
 )
+from famrisk_cli.resources import parallel_map
 
 MAX_GROUPS = 9
 MAX_PANELS = 12
@@ -124,6 +128,13 @@ class Report:
         self.table(columns, "Net benefit at each threshold, beside that of treating everyone.")
 
 
+def _sorted(evaluation: Evaluation, name: str) -> Ranked:
+    """Asking for any share makes the sort and the running sums that the plots need."""
+    ranked = evaluation.cohort.ranked(evaluation.findings[name].predictor)
+    ranked.top(np.ones(1))
+    return ranked
+
+
 class _RankedReport(Report):
     """For a disease with no censoring, or a quantitative trait."""
 
@@ -131,16 +142,13 @@ class _RankedReport(Report):
         self, page: Page, evaluations: Sequence[Evaluation], gains: Mapping[str, str]
     ) -> None:
         super().__init__(page, evaluations, gains)
-        self.ranked = {
-            (each, name): each.cohort.ranked(each.findings[name].predictor)
-            for each in self.groups
-            for name in self.names
-            if name in each.findings
-        }
+        shown = [(each, name) for each in self.groups for name in self.names]
+        shown = [(each, name) for each, name in shown if name in each.findings]
+        found = parallel_map(lambda pair: _sorted(*pair), shown)
         # A curve needs two points.
         self.ranked = {
             pair: ranked
-            for pair, ranked in self.ranked.items()
+            for pair, ranked in zip(shown, found, strict=True)
             if ranked.min_people(0.5) >= MIN_GROUP
         }
         # A panel for each predictor, in each group while there is room.
@@ -184,11 +192,11 @@ class _RankedReport(Report):
         self.page.heading("Cases against controls")
         self.by_group("roc", "Receiver operating characteristic.", self.names, plots.roc)
         caption = "Cases and controls, each with its fitted Gaussian. Risks are shown as log-odds."
-        panels = {
-            title: plots.distributions(ranked, found.predictor.is_risk)
-            for title, (ranked, found) in self.pairs.items()
-        }
-        self.plot("distributions", caption, panels, alike=False)
+        panels = parallel_map(
+            lambda pair: plots.distributions(pair[0], pair[1].predictor.is_risk),
+            self.pairs.values(),
+        )
+        self.plot("distributions", caption, dict(zip(self.pairs, panels, strict=True)), alike=False)
         moments = ("mean_cases", "sd_cases", "mean_controls", "sd_controls")
         caption = "The two Gaussians, and the AUC that they predict beside the one observed."
         self.table(titled(*moments, "gaussian_auc", "auc"), caption)

@@ -6,13 +6,13 @@ value without each block. Any function of sums then gives its own replicates by 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.fingerprints import sorted_with_rows
 
 Side = Literal["left", "right"]
