@@ -14,7 +14,7 @@ from famrisk_cli.genotypes.gram import centred_gram
 from famrisk_cli.genotypes.ld_blocks import STRIDE, LdBlocks, chromosome_spans, find_blocks
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.kernels.ld import add_crossing, pack_triangle
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import parallel_map, spans, threads_within_memory
 
 Outcome = TypeVar("Outcome")
 
@@ -22,7 +22,7 @@ Outcome = TypeVar("Outcome")
 SCAN_TILE = 192
 # A smaller r^2, or a smaller n r^2, is not counted as crossing a gap: it may be chance.
 MIN_R2, MIN_CHI_SQUARE = 0.005, 22
-READ_BYTES = 64 << 20
+BYTES_PER_THREAD = 32 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,9 @@ class PanelGenotypes:
         """`use` on each group's Gram matrix, and on the inverse square root of its diagonal."""
         sizes = np.array([len(group) for group in groups])
         row_bytes = self.matrix.nbytes // self.matrix.shape[1]
-        reads = (np.cumsum(sizes) - sizes) * row_bytes // READ_BYTES
+        # Each thread needs several groups, since they differ in size.
+        room = BYTES_PER_THREAD * max(2, threads_within_memory(4 * BYTES_PER_THREAD))
+        reads = (np.cumsum(sizes) - sizes) * row_bytes // room
         return [
             outcome
             for read in np.unique(reads)

@@ -47,9 +47,15 @@ def is_personal(panel: LdPanel) -> bool:
 
 def append_triangles(path: Path, triangles: Sequence[Integers]) -> list[int]:
     """Gives their checksums."""
-    with path.open("ab") as file:
-        file.writelines(each.astype(STORED, copy=False).data for each in triangles)
-    return parallel_map(lambda each: zlib.crc32(each.data), triangles)
+    starts = np.cumsum([path.stat().st_size, *(STORED.itemsize * len(each) for each in triangles)])
+
+    def write(at: int) -> int:
+        with path.open("r+b") as file:
+            file.seek(starts[at])
+            file.write(triangles[at].astype(STORED, copy=False).data)
+        return zlib.crc32(triangles[at].data)
+
+    return parallel_map(write, range(len(triangles)))
 
 
 def store_ld(outputs: Outputs, panel: LdPanel, checksums: Integers) -> None:
