@@ -1,5 +1,6 @@
 """The genotype matrix: people x variants over any number of files, streamed in chunks."""
 
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -191,8 +192,13 @@ class GenotypeMatrix:
             with part.read(own) as block:
                 yield variants, block
 
-    def each_block(self, work: Callable[[slice, Block], None], reserve: float = 0) -> None:
-        """A pass in no order, with a chunk to each thread. `work` fills `reserve` bytes in all."""
+    def each_block(
+        self, work: Callable[[slice, Block], None], reserve: float = 0, most: int = sys.maxsize
+    ) -> None:
+        """A pass in no order, with a chunk to each thread, or to each of at `most` teams of them.
+
+        `work` fills `reserve` bytes in all.
+        """
 
         def on_chunk(chunk: tuple[slice, Part, Integers]) -> None:
             variants, part, own = chunk
@@ -201,7 +207,7 @@ class GenotypeMatrix:
 
         chunks, size = list(self._chunks()), CHUNK_COPIES * self.chunk_bytes
         at_once = threads_within_memory(size, reserve) if len(chunks) >= MIN_CHUNKS_DEALT else 1
-        parallel_map(on_chunk, chunks, at_once)
+        parallel_map(on_chunk, chunks, min(at_once, most))
 
     def block(self) -> Block:
         """The whole matrix copied into one block of `nbytes`."""

@@ -31,6 +31,8 @@ from famrisk_cli.resources import parallel_map, spans, thread_spans
 # A tile's rows of the panel stay in the second-level cache.
 TILE_BYTES = 512 << 10
 MAX_TILE_PEOPLE = 16_384
+# So many rows' values for missing calls stay there too.
+SEARCHED_ROWS = 1024
 # Below this share of the people, picking them one by one beats squeezing whole words.
 SQUEEZE_SHARE = 1 / 10
 # Threads start in turn, each in the time of so many calls, so the square root of the ratio is best.
@@ -202,11 +204,15 @@ class PackedBlock:
         parallel_map(add, self._shares(sums.data.shape[1], PEOPLE_MULTIPLE))
 
     def add_at_missing(self, values: Floats, sums: Panels) -> None:
+        lanes, rows = Lanes(min(sums.lanes, 8)), min(len(self), SEARCHED_ROWS)
+
         def add(people: slice) -> None:
-            found = np.empty((3, MAX_TILE_PEOPLE // 64), np.int64)
-            for tile in _tiles(people, sums):
-                offsets = self.offsets + tile.start // 4
-                add_at_missing_calls(self.calls, offsets, values, sums.data[0, tile], found)
+            offsets, own = self.offsets + people.start // 4, sums.data[0, people]
+            strides = min(len(own), MAX_TILE_PEOPLE) // PEOPLE_MULTIPLE
+            # With these few more rows, the strides do not all start in one set of the cache.
+            marks = np.empty((strides, rows | 4, 2), np.int64)
+            queue = np.empty(64 * marks.shape[1] + 1, np.int32)
+            add_at_missing_calls(self.calls, offsets, values, own, marks, queue, lanes)
 
         parallel_map(add, self._shares(sums.data.shape[1], PEOPLE_MULTIPLE))
 

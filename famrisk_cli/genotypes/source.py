@@ -44,7 +44,7 @@ class Block(Protocol):
     def add_at_missing(self, values: Floats, sums: Panels) -> None:
         """Add to each person the `values` (variants x lanes) of their missing calls.
 
-        `sums` is one panel, with a multiple of eight lanes.
+        `sums` is one panel, with a multiple of eight lanes, or with two for packed calls.
         """
 
     def code_sums(self, residuals: Panels) -> Floats:

@@ -7,7 +7,7 @@ from famrisk_cli.kernels.compiler import Lanes, inline, kernel
 from famrisk_cli.kernels.compiler.vectors import Vector, load, prefetch, store, width, zeros
 from famrisk_cli.kernels.gaps import add_row
 
-TILE = 256
+TILE, EIGHT = 256, Lanes(8)
 # A tile's rows lie too far apart for the CPU to fetch the next by itself.
 AHEAD = 4
 
@@ -155,4 +155,4 @@ def add_at_missing_dosages(
                 gaps |= np.int32(part[person] != part[person])
             for person in range(len(part) if gaps else 0):
                 if part[person] != part[person]:
-                    add_row(values, row, sums, first + person)
+                    add_row(values, row, sums, first + person, EIGHT)

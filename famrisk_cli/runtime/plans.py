@@ -63,7 +63,7 @@ def _windows(variants: int) -> float:
 
 
 def _score(size: Sizes, given: Given) -> Need:
-    per_score = 70 if given.get("standardise") or given.get("pcs") or given.get("reference") else 45
+    per_score = 70 if given.get("standardise") or given.get("pcs") or given.get("reference") else 52
     components = 40 * MAX_COMPONENTS * bool(given.get("pcs"))
     return size.people * (30 + components + per_score * size.scores) + 55 * size.effects, 0
 

@@ -48,6 +48,10 @@ def _target_cpu() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), features.flatten()
 
 
+def has_feature(name: str) -> bool:
+    return f"+{name}" in _target_cpu()[1].split(",")
+
+
 def _target_machine() -> Any:
     import llvmlite.binding as llvm
 

@@ -12,9 +12,12 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from famrisk_cli.kernels.compiler.jit import CHECK_BOUNDS, Lanes
 from famrisk_cli.kernels.compiler.vectors import (
+    doubles,
     load,
     load_word,
     load_words,
+    pick,
+    picks_quickly,
     popcount,
     prefetch,
     store,
@@ -120,6 +123,24 @@ def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 @_define(zeros, lambda array, lanes: VectorType(array.dtype, lanes.count))
 def _zeros(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return ir.Constant(context.get_value_type(sig.return_type), None)
+
+
+@_define(doubles, lambda vector: VectorType(types.float64, vector.count))
+def _doubles(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.sitofp(args[0], context.get_value_type(sig.return_type))
+
+
+@_define(pick, lambda low, high, places: low)
+def _pick(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    low, high, places = args
+    if picks_quickly():
+        return _call(builder, "llvm.x86.avx512.vpermi2var.d.512", low.type, low, places, high)
+    picked = low
+    both = builder.shuffle_vector(low, high, ir.Constant(ir.VectorType(I32, 32), [*range(32)]))
+    for lane in map(I32, range(16)):
+        place = builder.and_(builder.extract_element(places, lane), I32(31))
+        picked = builder.insert_element(picked, builder.extract_element(both, place), lane)
+    return picked
 
 
 @_define(total, lambda vector: vector.element)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from famrisk_cli.kernels.compiler.jit import Lanes
+from famrisk_cli.kernels.compiler.jit import Lanes, has_feature
 
 Vector = Any
 
@@ -45,6 +45,21 @@ def store(array: np.ndarray, at: int, value: Any) -> None:
 def zeros(array: np.ndarray, lanes: Lanes) -> Vector:
     """A vector of zeros of the array's type."""
     return _only_in_kernels()
+
+
+def doubles(vector: Vector) -> Vector:
+    """Signed integers as doubles."""
+    return _only_in_kernels()
+
+
+def pick(low: Vector, high: Vector, places: Vector) -> Vector:
+    """Of the 32 integers of 32 bits in two vectors, those that the low 5 bits of `places` name."""
+    return _only_in_kernels()
+
+
+def picks_quickly() -> bool:
+    """Outside kernels: whether `pick` is one instruction on this CPU, rather than one a lane."""
+    return has_feature("avx512f")
 
 
 def total(vector: Vector) -> Any:

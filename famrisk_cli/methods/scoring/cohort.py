@@ -11,8 +11,10 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.messages import setting, some
 from famrisk_cli.methods.scoring.plan import ScorePlan
+from famrisk_cli.methods.scoring.rounding import Rounding, rounding_of
 from famrisk_cli.methods.scoring.sex_chromosome import haploid_in_males
 from famrisk_cli.methods.scoring.sums import Observed, Terms, sum_scores
+from famrisk_cli.resources import parallel_map
 
 MIN_FOR_FREQUENCIES = 50
 # An A/T or C/G variant is on the wrong strand if its frequency is this far from the weights' and
@@ -84,7 +86,11 @@ def settled_terms(plan: ScorePlan, observed: Observed, people: int) -> Terms:
 
 
 def _halve_male_x(
-    matrix: GenotypeMatrix, scores: list[Terms], plans: list[ScorePlan], observed: Observed
+    matrix: GenotypeMatrix,
+    scores: list[Terms],
+    plans: list[ScorePlan],
+    roundings: list[Rounding],
+    observed: Observed,
 ) -> Floats:
     """Scores x people: what to add so that males carry 0 or 1 copies."""
     changes = []
@@ -104,8 +110,8 @@ def _halve_male_x(
             "it in, or use 0/2."
         )
     if (male := matrix.sex == MALE).any():
-        none_counted = np.zeros(matrix.shape[1], bool)
-        added[:, male], _ = sum_scores(matrix.select_people(male), changes, observed, none_counted)
+        males, none_counted = matrix.select_people(male), np.zeros(matrix.shape[1], bool)
+        added[:, male], _ = sum_scores(males, changes, roundings, observed, none_counted)
     return added
 
 
@@ -133,9 +139,15 @@ def sum_plans(
         settled_terms(plan, observed, people).take(share)
         for plan, share in zip(plans, shares, strict=True)
     ] + [terms for terms in rivals if len(terms)]
-    sums, unobserved = sum_scores(matrix, scores, observed, to_count)
+    roundings = parallel_map(lambda own: rounding_of(own.terms.weight, own.terms.per_copies), plans)
+    roundings = [roundings[owner] for owner in owners]
+    sums, unobserved = sum_scores(matrix, scores, roundings, observed, to_count)
     if halved := [row for row, owner in enumerate(owners) if male_x[owner] == "0/1"]:
-        own_plans = [plans[owners[row]] for row in halved]
-        sums[halved] += _halve_male_x(matrix, [scores[row] for row in halved], own_plans, observed)
+        own_scores, own_plans = (
+            [scores[row] for row in halved],
+            [plans[owners[row]] for row in halved],
+        )
+        own_roundings = [roundings[row] for row in halved]
+        sums[halved] += _halve_male_x(matrix, own_scores, own_plans, own_roundings, observed)
     sums[owners[len(plans) :]] += sums[len(plans) :]
     return sums[: len(plans)], unobserved[: len(plans)], observed

@@ -1,7 +1,7 @@
 """The sums of any number of scores in one pass over the genotypes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,15 +9,34 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.genotypes.coding import MISSING
-from famrisk_cli.genotypes.matrix import GenotypeMatrix, moments_of
-from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.matrix import CHUNK_COPIES, GenotypeMatrix, moments_of
+from famrisk_cli.genotypes.packed import PackedBlock
+from famrisk_cli.genotypes.panels import Panels, aligned_zeros, round_up
 from famrisk_cli.genotypes.source import Block
-from famrisk_cli.kernels.terms import add_terms
+from famrisk_cli.kernels.compiler.vectors import picks_quickly
+from famrisk_cli.kernels.terms import ScaledTerms, add_terms
+from famrisk_cli.kernels.triples import MASKS, STRIP, fill_tables
 from famrisk_cli.messages import progress
-from famrisk_cli.resources import share_out, spans
+from famrisk_cli.methods.scoring.rounding import Rounding
+from famrisk_cli.methods.scoring.triples import TripleSums
+from famrisk_cli.resources import (
+    budget,
+    parallel_map,
+    run_each,
+    share_out,
+    spans,
+    spare_memory,
+    threads_within_memory,
+)
 
 ADDITIVE = np.array([[0.0, 1.0, 2.0]])
-SCORES_PER_PANEL, PANELS_PER_SEARCH, MAX_LONE_AT_ONCE = 8, 4, 256
+SCORES_PER_PANEL = 8
+GROUP_SIZES = (4 * SCORES_PER_PANEL, SCORES_PER_PANEL, 1)
+# The values of a block's rows are made a part at a time, to take less memory than the sums.
+MIN_ROWS_AT_ONCE, PEOPLE_PER_ROW = 3072, 32
+# For each person and score, in each team of threads.
+SUM_BYTES, MAX_COPIED_BYTES = 32, 4 << 30
+GATHERED_STRIPS = 256
 # Stands in for an unknown frequency where only a variance is needed.
 TYPICAL_FREQUENCY = 0.25
 # A pass for a whole panel takes about as long as this many passes for one score.
@@ -97,101 +116,175 @@ def variances(weight: Floats, per_copies: Floats, frequency: Floats) -> Floats:
     return weight**2 * (square - mean**2)
 
 
-def _touched(scores: Sequence[Terms], variants: int) -> Flags:
+def _touched(scores: Sequence[Terms], variants: int) -> Integers:
+    if len(scores) == 1:
+        own = scores[0].variant
+        return own if (is_new := own[1:] > own[:-1]).all() else own[np.append(True, is_new)]
     flags = np.zeros(variants, bool)
     for terms in scores:
         flags[terms.variant] = True
-    return flags
+    return np.flatnonzero(flags).astype(np.int32)
 
 
-def _groups(scores: Sequence[Terms], variants: int) -> list[slice]:
-    """Scores share a panel when they share enough variants for that to be quicker."""
-    groups = []
-    for group in spans(len(scores), SCORES_PER_PANEL):
-        apart = sum(map(len, scores[group]))
-        together = group.stop - group.start > 1 and _touched(scores[group], variants).sum()
-        if PANEL_COST * together < apart:
-            groups.append(group)
+def _groups(
+    scores: Sequence[Terms], rows: range, variants: int, sizes: Sequence[int] = GROUP_SIZES
+) -> Iterator[tuple[slice, Integers]]:
+    """Scores and their variants. They go together if they share enough for that to be quicker."""
+    for part in spans(len(rows), sizes[0]):
+        group = slice(rows[part].start, rows[part].stop)
+        touched = _touched(own := scores[group], variants)
+        cost = PANEL_COST * len(spans(len(own), SCORES_PER_PANEL)) * len(touched)
+        if len(own) == 1 or cost < sum(map(len, own)):
+            yield group, touched
         else:
-            groups += [slice(score, score + 1) for score in range(group.start, group.stop)]
-    return groups
+            yield from _groups(scores, rows[part], variants, sizes[1:])
 
 
-def _add_block(
-    block: Block, variants: Integers, observed: Observed, group: tuple[Sequence[Terms], Panels]
-) -> tuple[Flags, Floats]:
-    """Returns the rows that these scores use, and each score's variance there."""
-    scores, sums = group
-    reach = slice(variants[0], variants[-1] + 1)
-    here = [terms.take(terms.within(reach)) for terms in scores]
-    rows = [variants.searchsorted(terms.variant) for terms in here]
-    wanted = np.zeros(len(block), bool)
-    wanted[np.concatenate(rows)] = True
-    if not wanted.any():
-        return wanted, np.empty((0, SCORES_PER_PANEL))
-    slots = np.cumsum(wanted) - 1
-    values = np.zeros((slots[-1] + 1, 4, sums.columns))
-    spread = np.zeros((len(values), 1 if len(scores) == 1 else SCORES_PER_PANEL))
-    for lane, terms in enumerate(here):
-        shape = (terms.weight, terms.per_copies, observed.fill(terms))
-        add_terms(slots[rows[lane]], terms.swapped, *shape, lane, values, spread)
-    if len(scores) == 1:
-        values[:, MISSING, 1:] = spread
-    (block if wanted.all() else block.take(np.flatnonzero(wanted))).add_products(values, sums)
-    return wanted, spread
+def _scaled(terms: Terms, rounding: Rounding) -> ScaledTerms:
+    frequency = terms.frequency if terms.frequency.strides[0] else terms.frequency[:1]
+    arrays = (terms.variant, terms.swapped, terms.weight, terms.per_copies, frequency)
+    return ScaledTerms._make([*map(np.ascontiguousarray, arrays), *rounding[:2]])
 
 
-def _add_unobserved(
-    block: Block, incomplete: Flags, spreads: Sequence[tuple[Flags, Floats]], sums: Panels
-) -> None:
-    """Several panels share one search for the missing calls."""
-    rows = incomplete & np.any([wanted for wanted, _ in spreads], axis=0)
-    if rows.any():
-        values = np.zeros((np.count_nonzero(rows), len(spreads), SCORES_PER_PANEL))
-        for panel, (wanted, spread) in enumerate(spreads):
-            values[wanted[rows], panel] = spread[rows[wanted]]
-        gaps = block if rows.all() else block.take(np.flatnonzero(rows))
-        gaps.add_at_missing(values.reshape(len(values), -1), sums)
+class _GroupSums:
+    """The running sums of some scores, in whole numbers. Either kernel gives the same.
+
+    `gaps` has each person's variances and then, beside `triples`, what fills their missing calls.
+    Otherwise a lone score's variance goes in a second lane, which takes no longer than one.
+    """
+
+    def __init__(
+        self,
+        matrix: GenotypeMatrix,
+        scores: Sequence[Terms],
+        roundings: Sequence[Rounding],
+        variants: Integers,
+    ) -> None:
+        people, count = len(matrix.samples), len(scores)
+        self.scores, self.variants = [*map(_scaled, scores, roundings)], variants
+        in_triples = any(each.is_long for each in roundings) and not matrix.has_dosages
+        self.triples = TripleSums(people, count) if in_triples and picks_quickly() else None
+        self.gaps = None
+        if count > 1 or self.triples:
+            columns = count * (2 if self.triples else 1)
+            self.gaps = Panels.single(people, round_up(columns, 8) if count > 1 else columns)
+        self.products = Panels.zeros(people, count) if self.gaps else Panels.single(people, 2)
+        self.has_products = False
+
+    def add_block(self, block: Block, variants: Integers, observed: Observed) -> None:
+        first, last = self.variants.searchsorted(variants[[0, -1]]).tolist()
+        own = self.variants[first : last + 1]
+        own = own[own <= variants[-1]]
+        for part in spans(len(own), max(MIN_ROWS_AT_ONCE, block.people // PEOPLE_PER_ROW)):
+            rows = part if len(own) == len(block) else variants.searchsorted(own[part])
+            self._add(block.take(rows), own[part], observed)
+
+    def _add(self, block: Block, variants: Integers, observed: Observed) -> None:
+        values = aligned_zeros((len(block), 4, self.products.columns), np.float64)
+        at_gaps = aligned_zeros((len(block), self.gaps.columns if self.gaps else 1), np.float64)
+        tables = self.triples and self.triples.tables(len(block))
+        in_doubles = np.full(len(block), not tables)
+
+        def fill(panel: slice) -> None:
+            for lane, terms in enumerate(self.scores[panel], panel.start):
+                add_terms(terms, variants, observed.frequency, lane, values, at_gaps)
+            if tables:
+                fill_tables(values, panel.start, panel.stop, MASKS, tables, at_gaps, in_doubles)
+
+        parallel_map(fill, spans(len(self.scores), SCORES_PER_PANEL))
+        if self.triples and tables:
+            assert isinstance(block, PackedBlock)
+            self.triples.add(block, tables)
+        if not self.gaps:
+            values[:, MISSING, 1:] = at_gaps
+        elif (incomplete := observed.incomplete[variants]).any():
+            own, at_gaps = _only(block, at_gaps, incomplete)
+            own.add_at_missing(at_gaps, self.gaps)
+        if in_doubles.any():
+            own, values = _only(block, values, in_doubles)
+            own.add_products(values, self.products)
+            self.has_products = True
+
+    def add_to(self, sums: Floats, unobserved: Floats, people: slice) -> None:
+        """Both are scores x these people."""
+        count = len(self.scores)
+        if self.has_products:
+            sums += np.concatenate(self.products.data[:, people], axis=1)[:, :count].T
+        gaps = self.gaps.data[0, people].T if self.gaps else self.products.data[0, people, 1:].T
+        unobserved += gaps[:count]
+        if self.triples:
+            sums += self.triples.of_people(people)
+            sums += gaps[-count:]
+
+
+def _only(block: Block, values: Floats, rows: Flags) -> tuple[Block, Floats]:
+    return (block, values) if rows.all() else (block.take(np.flatnonzero(rows)), values[rows])
+
+
+def _in_teams(matrix: GenotypeMatrix, add: Callable[[slice, Block], None], size: int) -> None:
+    """Each team of threads takes whole chunks, and has its own sums of `size` bytes.
+
+    Every chunk is a pass over those, so chunks grow with them. Dosages' sums are not whole
+    numbers, so they keep one order.
+    """
+    teams = 1
+    if not matrix.has_dosages:
+        teams = threads_within_memory(size + CHUNK_COPIES * max(size // 2, matrix.chunk_bytes))
+        teams = min(teams, 1 + MAX_COPIED_BYTES // size)
+        wanted = max(size // 2, matrix.chunk_bytes * (budget().threads // teams // 2))
+        room = (spare_memory() // teams - size) // CHUNK_COPIES
+        matrix = replace(matrix, chunk_bytes=max(matrix.chunk_bytes, min(wanted, room)))
+    matrix.each_block(add, most=teams)
 
 
 def sum_scores(
-    matrix: GenotypeMatrix, scores: Sequence[Terms], observed: Observed, to_count: Flags
+    matrix: GenotypeMatrix,
+    scores: Sequence[Terms],
+    roundings: Sequence[Rounding],
+    observed: Observed,
+    to_count: Flags,
 ) -> tuple[Floats, Floats]:
     """Scores x people: the sums, and the variance of the terms at which a call is missing.
 
     Only the variants that the scores use are read. Those `to_count` are counted, or all if need be.
-    A lone score's variance goes in a second lane of its products, which takes no longer than one.
     """
     people, count = matrix.shape
-    read = np.flatnonzero(_touched(scores, count)).astype(np.int32)
-    groups = _groups(scores, count)
-    lone = {group.start: Panels.single(people, 2) for group in groups if len(scores[group]) == 1}
-    shared = [group for group in groups if group.start not in lone]
-    panels = [(scores[group], Panels.zeros(people, len(scores[group]))) for group in shared]
-    searches = [
-        (span, Panels.single(people, SCORES_PER_PANEL * len(shared[span])))
-        for span in spans(len(shared), PANELS_PER_SEARCH)
-    ]
-    work = [([scores[score]], own) for score, own in lone.items()]
-    must_count = shared or any(np.isnan(terms.frequency).any() for terms in scores)
+    groups, is_read = [*_groups(scores, range(len(scores)), count)], np.zeros(count, bool)
+    for _, touched in groups:
+        is_read[touched] = True
+    read = np.flatnonzero(is_read).astype(np.int32)
+    must_count = len(groups) < len(scores) or any(np.isnan(own.frequency).any() for own in scores)
+    copies: list[list[_GroupSums]] = []
+
+    def add(span: slice, block: Block) -> None:
+        if must_count:
+            observed.record(read[span], block)
+        elif len(rows := np.flatnonzero(to_count[read[span]])):
+            observed.record(read[span][rows], block.take(rows))
+        try:
+            own = copies.pop()
+        except IndexError:
+            own = [_GroupSums(matrix, scores[part], roundings[part], at) for part, at in groups]
+        share_out(lambda group: group.add_block(block, read[span], observed), own)
+        copies.append(own)
+        advance(len(block))
+
     with progress("Scoring", len(read)) as advance:
-        for span, block in matrix.select_variants(read).blocks():
-            if must_count:
-                observed.record(read[span], block)
-            elif len(rows := np.flatnonzero(to_count[read[span]])):
-                observed.record(read[span][rows], block.take(rows))
-            add = partial(_add_block, block, read[span], observed)
-            for part in spans(len(work), MAX_LONE_AT_ONCE):
-                share_out(add, work[part])
-            for part, gaps in searches:
-                spreads = share_out(add, panels[part])
-                _add_unobserved(block, observed.incomplete[read[span]], spreads, gaps)
-            advance(len(block))
+        _in_teams(matrix.select_variants(read), add, SUM_BYTES * people * len(scores))
     sums, unobserved = np.zeros((2, len(scores), people))
-    for score, own in lone.items():
-        sums[score], unobserved[score] = own.matrix().T
-    for part, gaps in searches:
-        for place, (group, (_, own)) in enumerate(zip(shared[part], panels[part], strict=True)):
-            lanes = gaps.data[0, :people, SCORES_PER_PANEL * place :]
-            sums[group], unobserved[group] = own.matrix().T, lanes[:, : own.columns].T
+    scales = np.reshape([rounding[:2] for rounding in roundings], (-1, 2, 1))
+
+    def gather(group: int, tile: slice) -> None:
+        part = groups[group][0]
+        for own in copies:
+            own[group].add_to(sums[part, tile], unobserved[part, tile], tile)
+        sums[part, tile] /= scales[part, 0]
+        unobserved[part, tile] /= scales[part, 1]
+
+    tiles = [
+        partial(gather, group, tile)
+        for group, (part, _) in enumerate(groups)
+        for tile in spans(people, STRIP * (GATHERED_STRIPS // len(scores[part])))
+    ]
+    run_each(*tiles)
     return sums, unobserved
