@@ -4,19 +4,22 @@ from collections.abc import Mapping
 from functools import partial, reduce
 
 import numpy as np
+import pyarrow as pa
 
 from famrisk_cli.commands.genotypes import open_genotypes
-from famrisk_cli.data.arrays import Flags, Text, positions, take, text
+from famrisk_cli.data.arrays import Flags, Text, take, text
 from famrisk_cli.data.samples import UNKNOWN_SEX
 from famrisk_cli.data.variants import Variants, X, Y
 from famrisk_cli.errors import InputError
 from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
+from famrisk_cli.genotypes.keys import listed_too
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard, State
 from famrisk_cli.messages import note, warn
 from famrisk_cli.methods import wahlund
 from famrisk_cli.methods.qc import (
     DIPLOID,
+    MAX_PIECE,
     Tally,
     missing_calls,
     person_failures,
@@ -26,7 +29,7 @@ from famrisk_cli.methods.qc import (
     variant_failures,
 )
 from famrisk_cli.options.qc import QcOptions
-from famrisk_cli.resources import run_each
+from famrisk_cli.resources import parallel_map, spans
 from famrisk_cli.runtime.run import Run
 
 # Genotyping faults touch fewer variants than this share.
@@ -38,11 +41,13 @@ def _verdicts(failures: Mapping[str, Flags]) -> Text:
     """`pass`, or the filters that each one fails."""
     bits = [fails.view(np.uint8) << bit for bit, fails in enumerate(failures.values())]
     combination = reduce(np.bitwise_or, bits)
-    spellings = (
+    spellings = text(
         ",".join(name for bit, name in enumerate(failures) if number >> bit & 1) or "pass"
         for number in range(2 ** len(failures))
     )
-    return take(text(spellings), combination)
+    pieces = spans(len(combination), MAX_PIECE)
+    verdicts = parallel_map(lambda rows: take(spellings, combination[rows]), pieces)
+    return pa.chunked_array(verdicts, pa.string())
 
 
 def _listable(variants: Variants, passing: Flags) -> Text:
@@ -50,7 +55,7 @@ def _listable(variants: Variants, passing: Flags) -> Text:
     names = variants.names()
     if passing.all():
         return names
-    ambiguous = passing & (positions(names, take(names, ~passing)) >= 0)
+    ambiguous = listed_too(names, ~passing)
     if ambiguous.any():
         warn(
             f"{ambiguous.sum():,} variants pass, but share their ID with one that fails, so the "
@@ -72,7 +77,8 @@ def _filter_people(options: QcOptions, run: Run, matrix: GenotypeMatrix, calls: 
         )
     columns = {"n_missing": calls["missing"], "call_rate": 1 - missing_rate}
     run.write_table("people", matrix.samples.columns() | columns | {"qc": _verdicts(failures)})
-    run.write_table("keep", matrix.samples.take(passing).columns())
+    kept = matrix.samples if passing.all() else matrix.samples.take(passing)
+    run.write_table("keep", kept.columns())
     return passing
 
 
@@ -94,7 +100,7 @@ def _variant_columns(options: QcOptions, counted: Tally) -> dict[str, np.ndarray
 def _allow_for_inbreeding(fails: Flags, counted: Tally) -> None:
     if not len(rows := np.flatnonzero(fails)):
         return
-    genotypes = counted.sums[DIPLOID, [TWO, ONE, ZERO]]
+    genotypes = counted.sums[DIPLOID, [TWO, ONE, ZERO]].astype(float)
     inbreeding = wahlund.median_inbreeding(genotypes)
     fails[rows] = ~wahlund.explained(genotypes[:, rows], inbreeding)
     if kept := len(rows) - fails.sum():
@@ -117,21 +123,22 @@ def _filter_variants(options: QcOptions, run: Run, variants: Variants, counted: 
         )
     if not passing.any():
         warn("No variant passes, so the --extract list is empty.")
-    verdicts, names = run_each(partial(_verdicts, failures), partial(_listable, variants, passing))
-    run.write_table("variants", variants.columns() | columns | {"qc": verdicts})
-    run.write_table("extract", {"variant_id": names})
+    run.write_table("variants", variants.columns() | columns | {"qc": _verdicts(failures)})
+    # Their memory serves the list.
+    columns.clear()
+    run.write_table("extract", {"variant_id": _listable(variants, passing)})
 
 
 def qc(options: QcOptions, run: Run) -> None:
     matrix = open_genotypes(options)
-    people, variants = matrix.shape
+    variants = matrix.shape[1]
     unknown = (matrix.sex == UNKNOWN_SEX).sum()
     if unknown and np.isin(matrix.variants.chrom, (X, Y)).any():
         warn(f"{unknown:,} people of unknown sex count as female on X and Y.")
 
     def compute(shard: Shard) -> State:
-        share = matrix.select_variants(shard.span(variants))
-        counted = tally(share, everywhere := np.zeros(people, np.int64))
+        share = matrix.select_variants(shard.span(variants)) if shard.count > 1 else matrix
+        counted, everywhere = tally(share)
         missing, possible = missing_calls(share, everywhere)
         return {"missing": missing, "possible": possible, "tally": counted.sums}
 
@@ -142,5 +149,5 @@ def qc(options: QcOptions, run: Run) -> None:
     sums = np.concatenate(tallies, axis=2) if len(parts) > 1 else tallies[0]
     if not passing.all():
         # Who fails is known only once every shard is in, so their calls are taken back out.
-        sums = sums - tally(matrix.select_people(~passing)).sums
+        sums = sums - tally(matrix.select_people(~passing))[0].sums
     _filter_variants(options, run, matrix.variants, Tally(sums))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.genotypes.coding import MISSING
 from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels, aligned_zeros
 from famrisk_cli.kernels.compiler import Lanes
@@ -48,16 +49,12 @@ class DosageBlock:
         self._by_rows(lambda own, out: own.take(people.index, 1, out, mode="clip"), chosen)
         return DosageBlock(chosen)
 
-    def counts(self) -> Integers:
+    def counts(self, missing: Integers | None = None) -> Integers:
         counts = np.empty((len(self), 4), np.int64)
         self._by_rows(count_nearest_calls, counts)
+        if missing is not None and counts[:, MISSING].any():
+            missing.T.flat[: self.people] += np.isnan(self.dosages).sum(axis=0, dtype=np.int32)
         return counts
-
-    def missing_by_person(self) -> Integers:
-        parts = parallel_map(
-            lambda rows: np.isnan(self.dosages[rows]).sum(axis=0), thread_spans(len(self))
-        )
-        return np.sum(parts, axis=0)
 
     def power_sums(self) -> Floats:
         sums = np.empty((len(self), 3))

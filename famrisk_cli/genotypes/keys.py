@@ -6,7 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from famrisk_cli.data import compute as pc
-from famrisk_cli.data.arrays import Flags, Integers, Text, take, text, text_bytes, to_numpy, word
+from famrisk_cli.data.arrays import (
+    Flags,
+    Integers,
+    Text,
+    positions,
+    take,
+    text,
+    text_bytes,
+    to_numpy,
+    word,
+)
 from famrisk_cli.data.genome import UNSPECIFIED_ALLELES
 from famrisk_cli.data.variants import PSEUDO_AUTOSOMAL, UNPLACED, Variants, X
 from famrisk_cli.kernels.matching import (
@@ -18,14 +28,34 @@ from famrisk_cli.kernels.matching import (
     hash_ids,
     hash_rows,
 )
-from famrisk_cli.resources import parallel_map, thread_spans
+from famrisk_cli.resources import parallel_map, spans, thread_spans
 
 MAX_VARIANTS_AT_A_SITE = 1_000
+# Variants whose keys stay in the cache.
+PIECE = 1 << 15
 
 
 def _filled(column: Text) -> tuple[Integers, np.ndarray]:
     """A column's memory, with nulls as empty cells."""
     return text_bytes(pc.coalesce(column, word("")) if column.null_count else column)
+
+
+def listed_too(names: Text, listed: Flags) -> Flags:
+    """Which of the other names are those of `listed` rows. Hashes rule out nearly all at once."""
+    mask = (64 << int(listed.sum()).bit_length()) - 1
+    slots, marks = np.empty(len(names), np.uint32), np.zeros(min(mask + 1, 1 << 30), bool)
+    found, pieces = np.empty(len(names), bool), spans(len(names), PIECE)
+
+    def mark(rows: slice) -> None:
+        hash_ids(*_filled(names[rows]), keys := np.empty(len(slots[rows]), np.int64))
+        slots[rows] = keys & (len(marks) - 1)
+        marks[slots[rows][listed[rows]]] = True
+
+    parallel_map(mark, pieces)
+    parallel_map(lambda rows: np.greater(marks[slots[rows]], listed[rows], out=found[rows]), pieces)
+    rows = np.flatnonzero(found)
+    found[rows] = positions(take(names, rows), take(names, np.flatnonzero(listed))) >= 0
+    return found
 
 
 def site_chromosome(code: int) -> int:

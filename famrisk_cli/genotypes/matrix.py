@@ -1,7 +1,7 @@
 """The genotype matrix: people x variants over any number of files, streamed in chunks."""
 
 import sys
-import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from famrisk_cli.data.variants import Variants
 from famrisk_cli.genotypes.coding import Moments, dosage_coding
 from famrisk_cli.genotypes.dosages import DosageBlock
 from famrisk_cli.genotypes.packed import PackedBlock, Selection
-from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.panels import PEOPLE_MULTIPLE, Panels, round_up
 from famrisk_cli.genotypes.source import Block, Source
 from famrisk_cli.kernels.products import GROUP
 from famrisk_cli.resources import parallel_map, spans, threads_within_memory
@@ -230,16 +230,25 @@ class GenotypeMatrix:
         source = HeldSource(self.samples, self.sex, self.variants, self.block())
         return replace(GenotypeMatrix.of([source]), chunk_bytes=self.chunk_bytes)
 
-    def missing_by_person(self) -> Integers:
-        counts, adding = np.zeros(len(self.samples), np.int64), threading.Lock()
+    def missing_by_person(
+        self, counted: Callable[[slice, Block, Integers], None] | None = None, reserve: float = 0
+    ) -> Integers:
+        """Each person's missing calls. `counted` is given each block's `counts` on the way."""
+        people, idle = len(self.samples), deque[Integers]()
+        shape = 4, round_up(people, PEOPLE_MULTIPLE) // 4
 
-        def add(variants: slice, block: Block) -> None:
-            own = block.missing_by_person()
-            with adding:
-                counts[:] += own
+        def count(variants: slice, block: Block) -> None:
+            try:
+                missing = idle.pop()
+            except IndexError:
+                missing = np.zeros(shape, np.int32)
+            counts = block.counts(missing)
+            idle.append(missing)
+            if counted:
+                counted(variants, block, counts)
 
-        self.each_block(add)
-        return counts
+        self.each_block(count, reserve)
+        return sum(idle, np.zeros(shape, np.int32)).T.astype(np.int64, order="C").ravel()[:people]
 
     def moments(self) -> Moments:
         sums = np.empty((self.shape[1], 3))

@@ -17,7 +17,7 @@ from famrisk_cli.kernels.calls import (
     squeeze_people,
 )
 from famrisk_cli.kernels.compiler import Lanes
-from famrisk_cli.kernels.gaps import add_at_missing_calls, add_missing
+from famrisk_cli.kernels.gaps import add_at_missing_calls
 from famrisk_cli.kernels.products import (
     GROUP,
     SLACK,
@@ -81,6 +81,13 @@ def _tiles(people: slice, panels: Panels) -> list[slice]:
     return [
         slice(people.start + tile.start, people.start + tile.stop) for tile in spans(count, size)
     ]
+
+
+def _last_people(people: int) -> Bytes:
+    """Code 1 for each person in the last 64 bytes of a row."""
+    present = np.zeros((256, 2), bool)
+    present[: people and (people - 1) % 256 + 1, 0] = True
+    return np.packbits(present, bitorder="little")
 
 
 def _scratch(panels: Panels) -> Lookup:
@@ -155,23 +162,17 @@ class PackedBlock:
         parallel_map(repack, self._shares(len(self)))
         return selected
 
-    def counts(self) -> Integers:
-        counts = np.empty((len(self), 4), np.int64)
-        parallel_map(
-            lambda rows: count_codes(self.calls, self.offsets[rows], self.people, counts[rows]),
-            self._shares(len(self)),
-        )
+    def counts(self, missing: Integers | None = None) -> Integers:
+        counts, last = np.empty((len(self), 4), np.int64), _last_people(self.people)
+        missing = np.empty((4, 0), np.int32) if missing is None else missing
+        planes = np.zeros(missing.shape, np.uint8)
+
+        def count(rows: slice) -> None:
+            offsets = self.offsets[rows]
+            count_codes(self.calls, offsets, self.people, last, counts[rows], planes, missing)
+
+        parallel_map(count, [slice(None)] if missing.size else self._shares(len(self)))
         return counts
-
-    def missing_by_person(self) -> Integers:
-        counts = np.zeros(round_up(self.people, PEOPLE_MULTIPLE), np.int64)
-
-        def count(people: slice) -> None:
-            planes = np.zeros((4, len(counts[people]) // 4), np.uint8)
-            add_missing(self.calls, self.offsets + people.start // 4, planes, counts[people])
-
-        parallel_map(count, self._shares(len(counts), PEOPLE_MULTIPLE))
-        return counts[: self.people]
 
     def power_sums(self) -> Floats:
         counts = self.counts().T

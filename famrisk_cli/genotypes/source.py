@@ -27,10 +27,11 @@ class Block(Protocol):
 
     def select(self, people: Selection) -> "Block": ...
 
-    def counts(self) -> Integers:
-        """Variants x 4: people with each code. Dosages count as the nearest call."""
+    def counts(self, missing: Integers | None = None) -> Integers:
+        """Variants x 4: people with each code. Dosages count as the nearest call.
 
-    def missing_by_person(self) -> Integers: ...
+        Person i's missing calls are added to `missing[i % 4, i // 4]`, which has whole strides.
+        """
 
     def power_sums(self) -> Floats:
         """Variants x 3: the number of calls, their sum and their sum of squares."""

@@ -10,6 +10,7 @@ from famrisk_cli.kernels.compiler.vectors import (
     load_word,
     load_words,
     popcount,
+    prefetch,
     store,
     total,
 )
@@ -18,6 +19,11 @@ LOW_BITS = 0x5555555555555555
 WORDS = Lanes(4)
 PAIR = Lanes(2)
 SQUEEZE_STEPS = 5
+NIBBLE_ONES, LOW_NIBBLES = 0x1111111111111111, 0x0F0F0F0F0F0F0F0F
+# So many rows fill a nibble, and a byte.
+FEW_ROWS, MANY_ROWS = 15, 255
+# The CPU's own prefetching stops at the end of each page.
+BYTES_AHEAD = 4096
 
 
 @inline
@@ -28,29 +34,70 @@ def split_bits(rows: Bytes, at: int) -> tuple[Vector, Vector]:
     return low, ((first >> 1) & LOW_BITS) | (second & (LOW_BITS << 1))
 
 
+@inline
+def _count_row(calls: Bytes, start: int, people: int, last: Bytes, counts: Integers) -> None:
+    stop = start + max(0, people - 1) // 256 * 64
+    present = split_bits(last, 0)[0]
+    low_bits, high_bits = split_bits(calls, stop)
+    lows, highs = popcount(low_bits & present), popcount(high_bits & present)
+    boths = popcount(low_bits & high_bits & present)
+    for at in range(start, stop, 64):
+        prefetch(calls, at + BYTES_AHEAD)
+        low_bits, high_bits = split_bits(calls, at)
+        lows += popcount(low_bits)
+        highs += popcount(high_bits)
+        boths += popcount(low_bits & high_bits)
+    prefetch(calls, stop + BYTES_AHEAD)
+    low, high, both = np.int64(total(lows)), np.int64(total(highs)), np.int64(total(boths))
+    counts[0], counts[1] = people - low - high + both, low - both
+    counts[2], counts[3] = high - both, both
+
+
+@inline
+def _add_missing(calls: Bytes, offsets: Integers, planes: Bytes) -> None:
+    """planes[p, b] += the calls missing at place p of byte b, in up to FEW_ROWS rows."""
+    size = planes.shape[1]
+    for at in range(0, size, 32):
+        even = odd = load_words(planes, 0, WORDS) & 0
+        for start in offsets:
+            words = load_words(calls, start + at, WORDS)
+            missing = words & ~(words >> 1)
+            even += missing & NIBBLE_ONES
+            odd += (missing >> 2) & NIBBLE_ONES
+        for place, nibbles in enumerate((even, odd, even >> 4, odd >> 4)):
+            to = place * size + at
+            store(planes, to, load_words(planes, to, WORDS) + (nibbles & LOW_NIBBLES))
+
+
 @kernel
-def count_codes(calls: Bytes, offsets: Integers, people: int, counts: Integers) -> None:
-    """counts[j, c] = how many people have code c at row j."""
-    vector_bytes = people // 256 * 64
-    for row in range(len(offsets)):
-        start = offsets[row]
-        lows = highs = boths = load_words(calls, start, WORDS) & 0
-        for at in range(start, start + vector_bytes, 64):
-            low_bits, high_bits = split_bits(calls, at)
-            lows += popcount(low_bits)
-            highs += popcount(high_bits)
-            boths += popcount(low_bits & high_bits)
-        low, high, both = np.int64(total(lows)), np.int64(total(highs)), np.int64(total(boths))
-        for person in range(4 * vector_bytes, people, 32):
-            word = np.int64(load_word(calls, start + person // 4))
-            present = LOW_BITS >> 2 * max(0, person + 32 - people)
-            low += popcount(word & present)
-            high += popcount((word >> 1) & present)
-            both += popcount(word & (word >> 1) & present)
-        counts[row, 0] = people - low - high + both
-        counts[row, 1] = low - both
-        counts[row, 2] = high - both
-        counts[row, 3] = both
+def count_codes(
+    calls: Bytes,
+    offsets: Integers,
+    people: int,
+    last: Bytes,
+    counts: Integers,
+    planes: Bytes,
+    missing: Integers,
+) -> None:
+    """counts[j, c] = how many people have code c at row j.
+
+    `last` has code 1 for each person in a row's last 64 bytes. Unless they are empty, missing[p, b]
+    gains the calls missing at place p of byte b, and `planes`, of the same shape, is scratch of 0s.
+    """
+    for many in range(0, len(offsets), MANY_ROWS):
+        stop, has_missing = min(many + MANY_ROWS, len(offsets)), False
+        for few in range(many, stop, FEW_ROWS):
+            rows, lacking = offsets[few : few + FEW_ROWS], 0
+            for row in range(few, few + len(rows)):
+                _count_row(calls, offsets[row], people, last, counts[row])
+                lacking += counts[row, 1]
+            if lacking:
+                _add_missing(calls, rows, planes)
+                has_missing = True
+        for place in range(4 * has_missing):
+            for byte in range(planes.shape[1]):
+                missing[place, byte] += planes[place, byte]
+                planes[place, byte] = 0
 
 
 @inline

@@ -1,48 +1,78 @@
-"""The exact test of Hardy-Weinberg proportions (Wigginton et al. 2005)."""
+"""The exact test of Hardy-Weinberg proportions (Wigginton et al. 2005).
 
-from famrisk_cli.data.arrays import Floats, Integers
-from famrisk_cli.kernels.compiler import inline, kernel
+Chances are relative to that of the observed number of heterozygotes. A variant has two series of
+them, for more heterozygotes and for fewer, and each lane of a vector sums one series at a time.
+"""
+
+import numpy as np
+
+from famrisk_cli.data.arrays import Floats
+from famrisk_cli.kernels.compiler import Lanes, inline, kernel
+from famrisk_cli.kernels.compiler.vectors import load, store, up_to
 
 TIE = 1 + 1e-9
 NEGLIGIBLE = 1e-17
-UNDERFLOW = 1e-305
+OVERFLOW = 1e305
+LANES, STEPS = 8, 16
+VECTOR = Lanes(LANES)
+# A lane's state. The next term is this one times a b / (c d); then a and b fall, and c and d rise.
+A, B, C, D, TERM, ALL, TAIL, VARIANT = range(8)
+STATE_SHAPE = (VARIANT + 1, LANES)
 
 
 @inline
-def _ratio(hets: int, step: int, rare: int, common: int) -> float:
-    """P(hets + step) / P(hets), given the copies of each allele. The step is 2 or -2."""
-    if step > 0:
-        return (rare - hets) * float(common - hets) / ((hets + 1.0) * (hets + 2.0))
-    return hets * (hets - 1.0) / ((rare - hets + 2.0) * (common - hets + 2.0))
+def _start(state: Floats, lane: int, twos: float, ones: float, zeros: float, upward: bool) -> None:
+    state[A, lane] = 2 * twos if upward else ones
+    state[B, lane] = 2 * zeros if upward else ones - 1
+    state[C, lane] = ones + 1 if upward else 2 * twos + 2
+    state[D, lane] = ones + 2 if upward else 2 * zeros + 2
+    state[TERM, lane], state[ALL, lane], state[TAIL, lane] = 1, 0, 0
 
 
 @inline
-def _p_value(hets: int, rare: int, common: int) -> float:
-    """Probabilities are relative to that of a count near the mode, so none overflows."""
-    middle = int(rare * float(common) / (rare + common))
-    middle += (middle ^ rare) & 1
-    observed, at, step = 1.0, middle, 2 if hets > middle else -2
-    while at != hets:
-        observed *= _ratio(at, step, rare, common)
-        at += step
-        if observed < UNDERFLOW:
-            return 0.0
-    everything, tail = 1.0, 1.0 if observed * TIE >= 1 else 0.0
-    for side in range(2):
-        term, at, step = 1.0, middle, 4 * side - 2
-        while term > max(NEGLIGIBLE * min(observed, 1.0), 1e-3 * UNDERFLOW):
-            term *= _ratio(at, step, rare, common)
-            at += step
-            everything += term
-            tail += term if term <= observed * TIE else 0.0
-    return tail / everything
+def _advance(state: Floats) -> None:
+    a, b = load(state, A * LANES, VECTOR), load(state, B * LANES, VECTOR)
+    c, d = load(state, C * LANES, VECTOR), load(state, D * LANES, VECTOR)
+    term = load(state, TERM * LANES, VECTOR)
+    everything, tail = load(state, ALL * LANES, VECTOR), load(state, TAIL * LANES, VECTOR)
+    for _ in range(STEPS):
+        term *= a * b / (c * d)
+        everything += term
+        tail += up_to(term, TIE)
+        a, b, c, d = a - 2, b - 2, c + 2, d + 2
+    for row, values in enumerate((a, b, c, d, term, everything, tail)):
+        store(state, row * LANES, values)
 
 
 @kernel
-def exact_p_values(twos: Integers, ones: Integers, zeros: Integers, p_values: Floats) -> None:
-    """The chance of a number of heterozygotes that is no likelier than the one observed."""
-    for variant in range(len(ones)):
-        hets = ones[variant]
-        rare = 2 * min(twos[variant], zeros[variant]) + hets
-        common = 2 * max(twos[variant], zeros[variant]) + hets
-        p_values[variant] = _p_value(hets, rare, common) if rare else 1.0
+def exact_p_values(genotypes: Floats, state: Floats, everything: Floats, tail: Floats) -> None:
+    """`tail` becomes the chance of a number of heterozygotes no likelier than the one observed.
+
+    `genotypes` is the people with 2, 1 and 0 copies x variants. `state`, of STATE_SHAPE, and
+    `everything` are scratch.
+    """
+    for at in range(len(tail)):
+        everything[at] = tail[at] = 0
+    series, started, running = 2 * len(tail), 0, 0
+    for lane in range(LANES):
+        _start(state, lane, 0.0, 0.0, 0.0, True)
+        state[TERM, lane], state[VARIANT, lane] = 0, -1
+    while started < series or running:
+        for lane in range(LANES):
+            term, variant = state[TERM, lane], np.int64(state[VARIANT, lane])
+            if (term > NEGLIGIBLE) & (term < OVERFLOW):
+                continue
+            if variant >= 0:
+                everything[variant] += state[ALL, lane]
+                tail[variant] += state[TAIL, lane]
+                state[TERM, lane], state[VARIANT, lane] = 0, -1
+                running -= 1
+            if started < series:
+                at = started >> 1
+                twos, ones, zeros = genotypes[0, at], genotypes[1, at], genotypes[2, at]
+                _start(state, lane, twos, ones, zeros, started & 1 == 0)
+                state[VARIANT, lane] = at
+                started, running = started + 1, running + 1
+        _advance(state)
+    for at in range(len(tail)):
+        tail[at] = (1 + tail[at]) / (1 + everything[at]) if everything[at] < OVERFLOW else 0.0

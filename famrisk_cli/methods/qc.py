@@ -17,9 +17,9 @@ from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.packed import PackedBlock
 from famrisk_cli.genotypes.source import Block
-from famrisk_cli.kernels.hardy_weinberg import exact_p_values
+from famrisk_cli.kernels.hardy_weinberg import STATE_SHAPE, exact_p_values
 from famrisk_cli.messages import note, setting
-from famrisk_cli.resources import parallel_map, spans, thread_spans
+from famrisk_cli.resources import parallel_map, spans
 
 # A share that equals its threshold passes, whichever way it was rounded.
 TOLERANCE = 1e-12
@@ -28,7 +28,7 @@ DOSAGE_SUM = 4
 # The first ploidy of a tally; the second is haploid.
 DIPLOID = 0
 # Variants that repay a task, and that stay in the cache.
-MIN_PIECE, MAX_PIECE = 4096, 32_768
+MIN_PIECE, MAX_PIECE = 4096, 16_384
 
 
 def ratio(part: Floats | Integers, whole: Floats | Integers) -> Floats:
@@ -70,55 +70,57 @@ class Tally:
 
     def hardy_weinberg(self) -> Floats:
         """Exact p-values among the diploid people; NaN where there are none."""
-        two, one, zero = self.sums[DIPLOID, [TWO, ONE, ZERO]].astype(np.int64, order="C")
-        exact_p_values(two, one, zero, p_values := np.empty(len(one)))
-        p_values[two + one + zero == 0] = np.nan
+        genotypes = np.stack([self.sums[DIPLOID, code] for code in (TWO, ONE, ZERO)])
+        scratch, p_values = np.empty((2, genotypes.shape[1]))
+        exact_p_values(genotypes, np.empty(STATE_SHAPE), scratch, p_values)
+        p_values[genotypes.sum(axis=0) == 0] = np.nan
         return p_values
 
     def in_pieces(self, work: Callable[["Tally"], Mapping[str, np.ndarray]]) -> dict[str, Any]:
         """The columns that `work` gives, made on every thread from runs of the variants."""
         count = self.sums.shape[2]
-        kinds = work(Tally(self.sums[:, :, :0]))
+        kinds = work(Tally(self.sums[:, :, :0].astype(float)))
         columns = {name: np.empty(count, values.dtype) for name, values in kinds.items()}
 
         def fill(rows: slice) -> None:
-            for name, values in work(Tally(self.sums[:, :, rows])).items():
+            for name, values in work(Tally(self.sums[:, :, rows].astype(float))).items():
                 columns[name][rows] = values
 
         parallel_map(fill, spans(count, min(MAX_PIECE, max(MIN_PIECE, count // 64))))
         return columns
 
 
-def _count_rows(block: Block, sums: Floats, rows: slice) -> None:
-    own = block.take(rows)
-    sums[:DOSAGE_SUM, rows] = counts = own.counts().T
-    sums[DOSAGE_SUM, rows] = (
-        2 * counts[TWO] + counts[ONE] if isinstance(own, PackedBlock) else own.power_sums()[:, 1]
-    )
+def _sum_codes(matrix: GenotypeMatrix, sums: Floats) -> Integers:
+    """Fills `sums`, and gives each person's missing calls."""
+
+    def fill(variants: slice, block: Block, counts: Integers) -> None:
+        own = sums[:, variants]
+        own[:DOSAGE_SUM] = counts.T
+        own[DOSAGE_SUM] = (
+            2 * own[TWO] + own[ONE] if isinstance(block, PackedBlock) else block.power_sums()[:, 1]
+        )
+
+    return matrix.missing_by_person(fill, sums.nbytes)
 
 
-def _sum_codes(matrix: GenotypeMatrix, sums: Floats, missing: Integers | None = None) -> Floats:
-    for variants, block in matrix.blocks():
-        parallel_map(partial(_count_rows, block, sums[:, variants]), thread_spans(len(block)))
-        if missing is not None and sums[MISSING, variants].any():
-            missing += block.missing_by_person()
-    return sums
-
-
-def tally(matrix: GenotypeMatrix, missing: Integers | None = None) -> Tally:
-    """One pass, and a second over the males' X and Y. Adds to each person's `missing` calls."""
+def tally(matrix: GenotypeMatrix) -> tuple[Tally, Integers]:
+    """One pass, and a second over the males' X and Y. Also gives each person's missing calls."""
     chrom, males = matrix.variants.chrom, matrix.sex == MALE
-    sums = np.zeros((2, DOSAGE_SUM + 1, len(chrom)))
+    # Single precision holds whole numbers up to 2^24, and halves the memory.
+    is_narrow = not matrix.has_dosages and len(males) <= 1 << 23
+    sums = np.zeros((2, DOSAGE_SUM + 1, len(chrom)), np.float32 if is_narrow else float)
     diploid, haploid = sums
-    _sum_codes(matrix, diploid, missing)
+    missing = _sum_codes(matrix, diploid)
     sexual = (chrom == X) | (chrom == Y)
     if sexual.any() and males.any():
         of_males = matrix.select_variants(sexual).select_people(males)
-        haploid[:, sexual] = _sum_codes(of_males, haploid[:, sexual])
+        _sum_codes(of_males, in_males := haploid[:, sexual])
+        haploid[:, sexual] = in_males
         diploid[:, sexual] -= haploid[:, sexual]
-    haploid[:, chrom == MITOCHONDRIAL] = diploid[:, chrom == MITOCHONDRIAL]
-    diploid[:, (chrom == Y) | (chrom == MITOCHONDRIAL)] = 0
-    return Tally(sums)
+    maternal = np.flatnonzero(chrom == MITOCHONDRIAL)
+    haploid[:, maternal] = diploid[:, maternal]
+    diploid[:, maternal] = diploid[:, np.flatnonzero(chrom == Y)] = 0
+    return Tally(sums), missing
 
 
 def missing_calls(matrix: GenotypeMatrix, everywhere: Integers) -> tuple[Integers, Integers]:
@@ -164,5 +166,5 @@ def passing_people(matrix: GenotypeMatrix, mind: float) -> Flags:
 
 def passing_variants(matrix: GenotypeMatrix, geno: float, maf: float) -> Flags:
     """The variants that are complete and common enough. One quick pass; logs the losses."""
-    failures = tally(matrix).in_pieces(partial(variant_failures, geno=geno, maf=maf))
+    failures = tally(matrix)[0].in_pieces(partial(variant_failures, geno=geno, maf=maf))
     return survivors(failures, "variants")

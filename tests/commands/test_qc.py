@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import gammaln, logsumexp
 
 import famrisk_cli
 from famrisk_cli.errors import InputError
-from famrisk_cli.kernels.hardy_weinberg import exact_p_values
+from famrisk_cli.kernels.hardy_weinberg import STATE_SHAPE, exact_p_values
 from tests.reference.filesets import random_calls, write_fileset
 from tests.reference.mice import unpack_mice
 from tests.reference.populations import draw_calls, drifted
@@ -32,6 +33,12 @@ def fileset(tmp_path_factory):
     )
 
 
+def p_values(genotypes):
+    scratch, found = np.empty((2, len(genotypes)))
+    exact_p_values(np.array(genotypes, float).T.copy(), np.empty(STATE_SHAPE), scratch, found)
+    return found
+
+
 @given(st.integers(0, 60), st.integers(0, 60), st.integers(0, 60))
 def test_hardy_weinberg_is_the_exact_sum(twos, ones, zeros):
     first, second = 2 * twos + ones, 2 * zeros + ones
@@ -42,9 +49,24 @@ def test_hardy_weinberg_is_the_exact_sum(twos, ones, zeros):
         for het in range(ones % 2, min(first, second) + 1, 2)
     }
     tail = sum(chance for chance in chances.values() if chance <= chances[ones])
-    found = np.empty(1)
-    exact_p_values(*np.array([[twos], [ones], [zeros]]), found)
+    found = p_values([(twos, ones, zeros)])
     assert found[0] == pytest.approx(float(tail / sum(chances.values())), rel=1e-10, abs=0)
+
+
+def test_hardy_weinberg_holds_far_into_the_tail_whatever_is_tested_beside_it():
+    rng = np.random.default_rng(1)
+    people, frequency = 10 ** rng.uniform(0, 6, (2, 300)) * [[1], [1e-6]]
+    shares = np.stack([frequency**2, 2 * frequency * (1 - frequency), (1 - frequency) ** 2], 1)
+    genotypes = rng.poisson(people[:, None] * shares * rng.uniform(0.5, 1.5, shares.shape))
+    genotypes = [*genotypes, (0, 1000, 0), (500, 0, 500), (0, 10**6, 0), (10**6, 0, 10**6)]
+    found = p_values(genotypes)
+    for (twos, ones, zeros), p in zip(genotypes, found, strict=True):
+        shift = np.arange(-(ones // 2), min(twos, zeros) + 1)
+        counts = np.array([twos - shift, ones + 2 * shift, zeros - shift])
+        logs = counts[1] * np.log(2) - gammaln(counts + 1).sum(axis=0)
+        tail = logsumexp(logs[logs <= logs[ones // 2] + 1e-9]) - logsumexp(logs)
+        assert p == pytest.approx(np.exp(tail), rel=1e-7, abs=1e-303)
+        assert p == p_values([(twos, ones, zeros)])[0]
 
 
 def assert_matches_plink2(prefix, peer, folder):

@@ -23,6 +23,7 @@ from famrisk_cli.kernels.compiler.vectors import (
     store,
     total,
     trailing_zeros,
+    up_to,
     width,
     zeros,
 )
@@ -152,6 +153,19 @@ def _total(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return terms[0]
 
 
+def _spread(builder: Any, scalar: Any, like: Any) -> Any:
+    first = builder.insert_element(ir.Constant(like.type, None), scalar, I32(0))
+    everywhere = ir.Constant(ir.VectorType(I32, like.type.count), None)
+    return builder.shuffle_vector(first, first, everywhere)
+
+
+@_define(up_to, lambda vector, limit: vector)
+def _up_to(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    limit = context.cast(builder, args[1], sig.args[1], sig.args[0].element)
+    is_kept = builder.fcmp_ordered("<=", args[0], _spread(builder, limit, args[0]))
+    return builder.select(is_kept, args[0], ir.Constant(args[0].type, None))
+
+
 @_define(popcount, lambda bits: bits)
 def _popcount(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return _call(builder, f"llvm.ctpop.{_suffix(args[0].type)}", args[0].type, args[0])
@@ -171,10 +185,7 @@ def _define_operator(name: str, on_integers: str, on_floats: str = "") -> None:
     def apply(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         (left, right), (kind, right_kind) = args, sig.args
         if not isinstance(right_kind, VectorType):
-            scalar = context.cast(builder, right, right_kind, kind.element)
-            first = builder.insert_element(ir.Constant(left.type, None), scalar, I32(0))
-            everywhere = ir.Constant(ir.VectorType(I32, kind.count), None)
-            right = builder.shuffle_vector(first, first, everywhere)
+            right = _spread(builder, context.cast(builder, right, right_kind, kind.element), left)
         if isinstance(kind.element, types.Float):
             return getattr(builder, on_floats)(left, right, flags=("contract",))
         return getattr(builder, on_integers)(left, right)

@@ -67,6 +67,11 @@ def total(vector: Vector) -> Any:
     return _only_in_kernels()
 
 
+def up_to(vector: Vector, limit: float) -> Vector:
+    """The lanes of floats that are at most `limit`, and 0 in the others."""
+    return _only_in_kernels()
+
+
 def popcount(bits: Any) -> Any:
     """The number of set bits of an integer, or of each lane."""
     return _only_in_kernels()
