@@ -35,10 +35,10 @@ def _expanded(patterns: Files | None, suffix: str) -> list[str]:
     found = []
     for pattern in listed(patterns):
         names = expand_range(os.fspath(pattern))
-        present = [name for name in names if os.path.exists(name + suffix)] or names[:1]
-        if absent := [name for name in names if name not in present]:
+        present = [name for name in names if os.path.exists(name + suffix)]
+        if present and (absent := [name for name in names if name not in present]):
             warn(f"{pattern}: there is no {', '.join(absent)}.")
-        found += present
+        found += present or names[:1]
     return list(dict.fromkeys(found))
 
 
