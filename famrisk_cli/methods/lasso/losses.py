@@ -5,17 +5,21 @@ those who are held out get their scores at no cost.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats
+from famrisk_cli.resources import parallel_map, spans
 from famrisk_cli.stats.basis import orthonormal
 from famrisk_cli.stats.logistic import fit_logistic
 
 MAX_NEWTON_STEPS = 50
 LONGEST_NEWTON_STEP = 2.0
 MAX_LOG_ODDS = 30.0
+# Their lanes stay in the second-level cache.
+PEOPLE_AT_ONCE = 7680
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +61,15 @@ class Loss(ABC):
     @abstractmethod
     def fit(self, scores: Floats) -> Fitted: ...
 
+    def _summed(self, work: Callable[[slice], Floats]) -> Floats:
+        return np.sum(parallel_map(work, spans(len(self._shares), PEOPLE_AT_ONCE)), axis=0)
+
+    def _regression(self, scores: Floats) -> Floats:
+        return self._summed(lambda at: (scores[:, at] * self._shares[at]) @ self._basis[:, at].T)
+
     def adjusted(self, scores: Floats) -> Floats:
         """Scores less their regression, in the training people, on the covariates."""
-        return scores - np.dot((scores * self._shares) @ self._basis.T, self._basis)
+        return scores - np.dot(self._regression(scores), self._basis)
 
 
 class LinearLoss(Loss):
@@ -74,9 +84,14 @@ class LinearLoss(Loss):
         self.null = float(shares @ (outcome - self.baseline) ** 2 / 2)
 
     def fit(self, scores: Floats) -> Fitted:
-        errors = self._outcome - self.adjusted(scores)
-        residuals = errors * self._shares
-        return Fitted(scores, residuals, (errors * residuals).sum(axis=1) / 2)
+        coefficients, residuals = self._regression(scores), np.empty_like(scores)
+
+        def misfit(at: slice) -> Floats:
+            errors = self._outcome[at] - (scores[:, at] - np.dot(coefficients, self._basis[:, at]))
+            np.multiply(errors, self._shares[at], out=residuals[:, at])
+            return np.vecdot(errors, residuals[:, at]) / 2
+
+        return Fitted(scores, residuals, self._summed(misfit))
 
 
 def _risks(log_odds: Floats) -> Floats:
@@ -100,8 +115,13 @@ class LogisticLoss(Loss):
         self.curvature = float(shares @ (self.baseline * (1 - self.baseline)))
 
     def _newton_step(self, risks: Floats, gradient: Floats) -> Floats:
-        weights = risks * (1 - risks) * self._shares
-        information = np.array([(self._basis * lane) @ self._basis.T for lane in weights])
+        def information_of(at: slice) -> Floats:
+            weights = risks[:, at] * (1 - risks[:, at]) * self._shares[at]
+            return np.array(
+                [(self._basis[:, at] * lane) @ self._basis[:, at].T for lane in weights]
+            )
+
+        information = self._summed(information_of)
         # A covariate that separates cases from controls leaves no information.
         information += self._precision * np.eye(len(self._basis), dtype=information.dtype)
         step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
@@ -112,14 +132,21 @@ class LogisticLoss(Loss):
         """Newton's method for the unpenalised terms starts where the last call ended."""
         if len(self._coefficients) != len(scores):
             self._coefficients = np.tile(self._coefficients[0], (len(scores), 1))
+        log_odds, risks, residuals = (np.empty_like(scores) for _ in range(3))
+
+        def gradient_of(at: slice) -> Floats:
+            log_odds[:, at] = scores[:, at] + np.dot(self._coefficients, self._basis[:, at])
+            risks[:, at] = _risks(log_odds[:, at])
+            residuals[:, at] = (self._outcome[at] - risks[:, at]) * self._shares[at]
+            return residuals[:, at] @ self._basis[:, at].T
+
+        def misfit(at: slice) -> Floats:
+            """The gap is a Kullback-Leibler divergence, which Pearson's chi-square bounds."""
+            against = np.minimum((1 - 2 * self._outcome[at]) * log_odds[:, at], MAX_LOG_ODDS)
+            return np.exp(against) @ self._shares[at]
+
         for _ in range(MAX_NEWTON_STEPS):
-            log_odds = scores + np.dot(self._coefficients, self._basis)
-            risks = _risks(log_odds)
-            residuals = (self._outcome - risks) * self._shares
-            gradient = residuals @ self._basis.T
-            if np.abs(gradient).max() < self._precision:
+            if np.abs(gradient := self._summed(gradient_of)).max() < self._precision:
                 break
             self._coefficients += self._newton_step(risks, gradient)
-        # The gap is a Kullback-Leibler divergence, which Pearson's chi-square bounds.
-        against = np.minimum((1 - 2 * self._outcome) * log_odds, MAX_LOG_ODDS)
-        return Fitted(scores, residuals, np.exp(against) @ self._shares)
+        return Fitted(scores, residuals, self._summed(misfit))

@@ -20,12 +20,14 @@ from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.shrinkage import shrink_blocks
 from famrisk_cli.methods.lasso.losses import Fitted, Loss
 from famrisk_cli.methods.lasso.store import Store
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import parallel_map, spans, thread_spans
 
 BLOCK = 64
 # Added to the model's diagonal, so that it stays positive definite with duplicate variants.
 DAMPING = 1e-3
 REMEMBERED = 6
+# Fewer blocks do not repay a thread.
+MIN_BLOCKS_SHARED = 16
 # A lane's model is damped when a step overshoots, and relaxes by this much at each success.
 RELAXATION = 0.97
 
@@ -64,6 +66,17 @@ class WorkingSet:
                 self.gram[start:end, : end - start] = _correlations(own, mean[rows[start:end]])
 
         parallel_map(fill, spans(len(self.edges) - 1 if len(rows) else 0, -(-store.piece // BLOCK)))
+
+    def shrink(
+        self, scales: Floats, penalty: "Penalty", effects: Floats, gradients: Floats
+    ) -> None:
+        """`shrink_blocks`, in place."""
+
+        def shrink(blocks: slice) -> None:
+            edges = self.edges[blocks.start : blocks.stop + 1]
+            shrink_blocks(self.gram, edges, scales, penalty.l1, penalty.l2, effects, gradients)
+
+        parallel_map(shrink, thread_spans(len(self.edges) - 1, MIN_BLOCKS_SHARED))
 
     def scores(self, effects: Floats) -> Floats:
         """Lanes x people."""
@@ -150,8 +163,7 @@ def solve(
             break
         centre, centre_gradients = history.extrapolate(effects, gradients)
         trial, modelled = centre.copy(), centre_gradients.copy()
-        scales = stiffness * loss.curvature
-        shrink_blocks(working.gram, working.edges, scales, penalty.l1, penalty.l2, trial, modelled)
+        working.shrink(stiffness * loss.curvature, penalty, trial, modelled)
         fitted = loss.fit(working.scores(trial))
         trial_gradients = working.gradients(fitted.residuals)
         # By the trapezoid rule, which rounding spoils far later than a difference of losses.

@@ -1,6 +1,6 @@
 """Products with chosen variants, which are held in memory or read when they are needed.
 
-Variants are always multiplied in the same pieces, so a memory limit changes no bit of a result.
+Variants are always multiplied in the same groups, so a memory limit changes no bit of a result.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.packed import Selection
-from famrisk_cli.genotypes.panels import Panels
+from famrisk_cli.genotypes.panels import Panels, round_up
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.products import GROUP
 from famrisk_cli.resources import budget, parallel_map, spans, spare_memory
@@ -21,7 +21,7 @@ from famrisk_cli.resources import budget, parallel_map, spans, spare_memory
 PIECE_BYTES = 8 << 20
 # Multiplying dosages takes this many times their size.
 DOSAGE_SCRATCH = 16
-MAX_PIECE_VARIANTS = 512
+MIN_PIECE_VARIANTS, MAX_PIECE_VARIANTS, MAX_HELD_PIECE = 64, 512, 4096
 SAMPLE_PEOPLE = 2048
 
 
@@ -75,11 +75,19 @@ class Store:
     def _copy(self, rows: Integers) -> Block:
         return self.matrix.select_variants(rows).block()
 
+    def _holds(self, rows: Integers) -> bool:
+        return self.held is not None and bool((rows[-1:] <= self.held[-1]).all())
+
+    def _most_at_once(self, rows: Integers) -> int:
+        """Calls that are held take no room to read."""
+        return MAX_HELD_PIECE if self._holds(rows) and not self.matrix.has_dosages else self.piece
+
     @contextmanager
     def _reading(self, rows: Integers) -> Iterator[Block]:
         """From memory; else straight from a file, if they are in one chunk of it; else a copy."""
-        if self.held is not None and self.block is not None and rows[-1] <= self.held[-1]:
-            yield self.block.take(np.searchsorted(self.held, rows))
+        if self.held is not None and self.block is not None and self._holds(rows):
+            is_whole = self.held[-1] + 1 == len(self.held)
+            yield self.block.take(rows if is_whole else np.searchsorted(self.held, rows))
         elif self.matrix.has_dosages:
             yield self._copy(rows)
         else:
@@ -97,7 +105,7 @@ class Store:
         used = np.flatnonzero(effects.any(axis=0))
         weights = effects.T.astype(coding.dtype)
         sums = Panels.zeros(self.people, len(effects), coding.dtype)
-        for piece in (used[span] for span in spans(len(used), self.piece)):
+        for piece in (used[span] for span in spans(len(used), self._most_at_once(rows))):
             with self._reading(rows[piece]) as calls:
                 calls.add_products(coding[piece, :, None] * weights[piece, None], sums)
         return np.ascontiguousarray(sums.matrix().T)
@@ -116,5 +124,6 @@ class Store:
                 by_code = products[:, 0] + products[:, 1] + products[:, 2] + products[:, 3]
                 gradients[lanes, piece] = by_code.T
 
-        parallel_map(fill, spans(len(rows), self.piece))
+        share = round_up(len(rows) // (2 * budget().threads) + MIN_PIECE_VARIANTS, GROUP)
+        parallel_map(fill, spans(len(rows), min(share, self._most_at_once(rows))))
         return gradients
