@@ -98,16 +98,38 @@ def table_jobs(work: Path) -> Jobs:
     }
 
 
-def compare(what: str, *arguments: object) -> Iterator[Row]:
-    """The first of the runs on two threads compiles the kernels."""
-    two = famrisk(*arguments).seconds
-    one = measure(FAMRISK, *arguments, "--threads", 1).seconds
+def biobank_jobs(work: Path) -> Jobs:
+    """Iterative fits share out people, so these have as many as a biobank's fit would.
+
+    The search for relatives is left out, since it grows with their square.
+    """
+    size = ("--samples", 500_000, "--variants", 4_000, "--causal", 200, "--ld", 0.9)
+    tall = _simulated(work / "cores" / "tall", *size, "--outcome", "quantitative")
+    train = ("train", "--bfile", tall, "--pheno", f"{tall}.pheno.tsv", "--no-auto")
+    return {
+        "pca, 100,000 x 22,730": (
+            "pca",
+            "--bfile",
+            square_fileset(work),
+            "--chr",
+            "1-5",
+            "--no-auto",
+        ),
+        "train, mixture, 500,000 x 4,000": train,
+        "train, LASSO, 500,000 x 4,000": (*train, "--method", "lasso"),
+    }
+
+
+def _second_thread(what: str, one: float, two: float) -> Row:
     measured = f"{two:.2f} s; one thread {one:.2f} s: {one / two:.2f}x"
     target = (f"at least {TWO_OVER_ONE}x", one / two >= TWO_OVER_ONE) if two > LONG_SECONDS else ()
-    yield Row(f"{what}: two threads", measured, *target)
+    return Row(f"{what}: two threads", measured, *target)
+
+
+def _many_cores(what: str, one: float, *arguments: object) -> Row:
     lines = measure(sys.executable, "-m", "benchmarks.probe", *arguments).output.splitlines()
     found = json.loads(next(line for line in lines if line.startswith('{"total"')))
-    yield Row(
+    return Row(
         f"{what}: 64 cores",
         f"serial share {found['serial'] / found['total']:.0%}; "
         f"{found['in_even_steps'] / found['in_steps']:.0%} of parallel work in 64 even pieces or "
@@ -117,5 +139,11 @@ def compare(what: str, *arguments: object) -> Iterator[Row]:
 
 def run(work: Path) -> Iterator[Row]:
     (work / "cores").mkdir(exist_ok=True)
-    for what, arguments in (genotype_jobs(work) | table_jobs(work)).items():
-        yield from compare(what, *arguments, "--out", work / "cores" / "out")
+    out, large = ("--out", work / "cores" / "out"), biobank_jobs(work)
+    for what, arguments in (genotype_jobs(work) | table_jobs(work) | large).items():
+        # The first of two runs compiles the kernels.
+        two = None if what in large else famrisk(*arguments, *out).seconds
+        one = measure(FAMRISK, *arguments, *out, "--threads", 1).seconds
+        if two:
+            yield _second_thread(what, one, two)
+        yield _many_cores(what, one, *arguments, *out)

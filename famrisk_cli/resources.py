@@ -344,5 +344,7 @@ def thread_spans(count: int, multiple: int = 1, most: int = sys.maxsize) -> list
     """range(count) cut into one slice per thread, for work whose result no cut can change."""
     current = _budget.get(None)
     threads = current.threads + len(current.idle) if current else 1
-    share = math.ceil(count / max(1, min(threads, most)) / multiple)
-    return spans(count, max(1, share) * multiple)
+    units = -(-count // multiple)
+    pieces = max(1, min(threads, most, units))
+    ends = [min(count, units * piece // pieces * multiple) for piece in range(pieces + 1)]
+    return [*map(slice, ends, ends[1:])] if count else []

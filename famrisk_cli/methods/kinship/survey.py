@@ -12,7 +12,7 @@ from famrisk_cli.kernels.king import CALLED
 from famrisk_cli.methods.kinship.planes import held_calls, kinships, sharing
 
 SAMPLED_PEOPLE, SAMPLED_VARIANTS = 256, 131_072
-SCREEN_VARIANTS = 16_384
+SCREEN_VARIANTS, BEST_OF_RUN = 16_384, 4
 # Of 2pq: a rarer variant adds more noise than signal to the screen, or is taken only to fill it.
 MIN_SCREEN_HETS, GOOD_HETS = 0.04, 0.1
 # With fewer people, the sample's pairs cannot measure noise.
@@ -55,8 +55,10 @@ def _best_of_each_run(worth: Floats) -> Integers:
     """The best of all lie in clumps of linkage, which would stand in badly for the genome."""
     count = max(SCREEN_VARIANTS, np.count_nonzero(worth >= GOOD_HETS))
     good = np.sort(np.argsort(-worth, kind="stable")[:count])
-    runs = np.arange(len(good)) * SCREEN_VARIANTS // len(good)
-    return good[np.lexsort((-worth[good], runs))[np.diff(runs, prepend=-1) > 0]]
+    runs = np.arange(len(good)) * (SCREEN_VARIANTS // BEST_OF_RUN) // len(good)
+    ranked = good[np.lexsort((-worth[good], runs))]
+    is_best = np.arange(len(good)) - np.searchsorted(runs, runs) < BEST_OF_RUN
+    return np.sort(ranked[is_best])
 
 
 def _spread(values: Floats) -> float:
