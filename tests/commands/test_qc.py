@@ -130,6 +130,12 @@ def test_the_default_drops_faults_and_not_differences_in_ancestry(fst, sizes, fa
     assert fst < 0.1 or (typed.qc == "hwe").sum() > 100
 
 
+def test_the_default_keeps_the_variants_of_five_continents(public_data):
+    found = famrisk_cli.qc(pfile=public_data / "ancestries/ref.chr22").table("variants")
+    assert (found.hwe_p < 1e-6).mean() > 0.3
+    assert found.qc.str.contains("hwe").mean() < 0.005
+
+
 def test_the_lists_choose_what_passed(fileset, tmp_path):
     first = famrisk_cli.qc(bfile=fileset, **FILTERS, out=tmp_path / "a")
     lists = {"keep": first.files["keep.tsv"], "extract": first.files["extract.tsv"]}
