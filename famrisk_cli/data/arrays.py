@@ -54,14 +54,19 @@ def to_numpy(column: Any, missing: float = np.nan) -> NDArray[Any]:
     return np.where(to_numpy(pc.is_valid(column)), values, missing)
 
 
-def text(strings: Iterable[str | None]) -> Text:
+def strings(offsets: Integers, characters: Bytes, present: Flags) -> Text:
+    """An Arrow string array on this memory: the inverse of `text_bytes`."""
+    buffers = np.packbits(present, bitorder="little"), offsets, characters[: offsets[-1]]
+    return pa.Array.from_buffers(pa.string(), len(present), [*map(pa.py_buffer, buffers)])
+
+
+def text(cells: Iterable[str | None]) -> Text:
     """An Arrow string array of Python strings."""
-    cells = list(strings)
+    cells = list(cells)
     encoded = [(cell or "").encode(errors="backslashreplace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    present = np.packbits(np.array([cell is not None for cell in cells], bool), bitorder="little")
-    buffers = [pa.py_buffer(buffer) for buffer in (present, offsets, b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(cells), buffers)
+    present = np.array([cell is not None for cell in cells], bool)
+    return strings(offsets, np.frombuffer(b"".join(encoded), np.uint8), present)
 
 
 def word(string: str) -> Any:

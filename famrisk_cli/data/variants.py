@@ -62,10 +62,12 @@ def chromosome_codes(names: Text) -> Integers:
     codes = np.empty(len(names), np.int32)
 
     def fill(rows: slice) -> None:
-        index, distinct = factorize(names[rows])
+        # In a sorted file, most pieces lie on one chromosome.
+        own = names[rows]
+        index, distinct = factorize(own[:1] if own[1:].equals(own[:-1]) else own)
         codes[rows] = np.array([*map(chromosome_code, distinct), UNPLACED], np.int32)[index]
 
-    parallel_map(fill, spans(len(names), 1 << 18))
+    parallel_map(fill, spans(len(names), 1 << 14))
     return codes
 
 

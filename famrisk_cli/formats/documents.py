@@ -22,6 +22,8 @@ ALWAYS_INLINE, MAX_INLINE = 1_100, 40_000
 STORED = "stored_array"
 
 Document = dict[str, Any]
+# The arrays are measurements and hashes, which neither repeat nor compress.
+PLAIN_PARQUET = {"use_dictionary": False, "compression": "none", "write_statistics": False}
 
 
 def file_digest(path: Path) -> str:
@@ -75,7 +77,7 @@ def write_document(
             for key, flat in stored.items()
         }
         with outputs.path(f"{what}.parquet").open("wb") as file:
-            pyarrow.parquet.write_table(pa.table(one_row), file, use_dictionary=False)
+            pyarrow.parquet.write_table(pa.table(one_row), file, **PLAIN_PARQUET)
     return outputs.path(f"{what}.json")
 
 

@@ -100,7 +100,7 @@ class VariantKeys:
         self.ids = np.empty(len(variants), np.int64)
         self.sites = np.empty(len(variants), np.int64)
         self.alleles = np.empty((len(variants), 2), np.int64)
-        self._is_padded = any(parallel_map(self._fill, thread_spans(len(variants))))
+        self._is_padded = any(parallel_map(self._fill, spans(len(variants), PIECE)))
 
     def _fill(self, rows: slice) -> bool:
         """True if taking off padding moved a site."""
@@ -133,6 +133,10 @@ class VariantKeys:
         added = replace(self.variants.take(rows), id=lists.flatten())
         origin = np.append(np.arange(len(self.ids)), rows).astype(np.int32)
         return VariantKeys(Variants.concatenate([self.variants, added])), origin
+
+    @cached_property
+    def are_sites_sorted(self) -> bool:
+        return bool((self.sites[1:] >= self.sites[:-1]).all())
 
     @cached_property
     def by_site(self) -> KeyTable:

@@ -8,7 +8,7 @@ from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, take, to_numpy
 from famrisk_cli.data.variants import Y
 from famrisk_cli.data.weights import Reason
-from famrisk_cli.genotypes.keys import KeyTable, VariantKeys
+from famrisk_cli.genotypes.keys import PIECE, KeyTable, VariantKeys
 from famrisk_cli.kernels.matching import (
     COMPLEMENT_SUM,
     DIRECT,
@@ -23,7 +23,7 @@ from famrisk_cli.kernels.matching import (
     VariantCodes,
     find_variants,
 )
-from famrisk_cli.resources import parallel_map, thread_spans
+from famrisk_cli.resources import parallel_map, spans
 
 # The share of variants that may lie on the other strand while the files count as on one.
 STRAY_STRAND_SHARE = 0.001
@@ -59,14 +59,15 @@ def _search(
     wanted, alleles, ids = getattr(weights, key)[rows], weights.alleles[rows], weights.ids[rows]
     names_one = not alleles[:, 1].all()
     as_written = genotypes.alleles_as_written if names_one else genotypes.alleles
-    among = table, VariantCodes(genotypes.alleles, as_written, genotypes.ids)
+    is_sorted = len(table.keys) > 0 and key == "sites" and genotypes.are_sites_sorted
+    among = table, VariantCodes(genotypes.alleles, as_written, genotypes.ids), is_sorted
     found, fits = np.empty(len(wanted), np.int32), np.empty(len(wanted), np.int8)
     same_id = np.empty(len(wanted), bool)
     parallel_map(
         lambda part: find_variants(
             wanted[part], alleles[part], ids[part], *among, found[part], fits[part], same_id[part]
         ),
-        thread_spans(len(wanted)),
+        spans(len(wanted), PIECE),
     )
     return found, fits, same_id
 

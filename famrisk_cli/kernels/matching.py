@@ -19,6 +19,7 @@ UNKNOWN, COMPLEMENT_SUM, HASHED = 0, 5, 1 << 62
 NO_SITE, MISMATCH, OTHER_STRAND, MONOMORPHIC, FLIPPED, DIRECT = 0, 2, 4, 6, 8, 10
 SWAPPED = 1
 TIED = 12
+ROWS_AHEAD = 32
 
 
 class HashTable(NamedTuple):
@@ -169,18 +170,27 @@ def find_variants(
     wanted_ids: Integers,
     table: HashTable,
     variants: VariantCodes,
+    is_sorted: int,
     found: Integers,
     fits: Integers,
     same_id: Flags,
 ) -> None:
     """Each weight's best-fitting variant among those with its key; then by ID; then the first."""
-    (_, heads, following), (trimmed, as_written, ids) = table, variants
+    (keys, heads, following), (trimmed, as_written, ids) = table, variants
+    near, last = 0, len(keys) - 1
     for weight in range(len(wanted)):
-        prefetch(heads, _slot(wanted[min(weight + 16, len(wanted) - 1)], heads))
         key, effect, other = wanted[weight], wanted_alleles[weight, 0], wanted_alleles[weight, 1]
         alleles = as_written if other == UNKNOWN else trimmed
         best, best_fit, best_rank, tied = -1, NO_SITE, -1, False
-        row = _next_with(key, heads[_slot(key, heads)], table)
+        # In two sorted files, the next variant is usually a few rows on.
+        if is_sorted and keys[near] <= key <= keys[min(near + ROWS_AHEAD, last)]:
+            while keys[np.uint64(near)] < key:
+                near += 1
+            row = near if keys[np.uint64(near)] == key and key != 0 else -1
+        else:
+            prefetch(heads, _slot(wanted[min(weight + 16, len(wanted) - 1)], heads))
+            row = _next_with(key, heads[_slot(key, heads)], table)
+            near = row if row >= 0 else near
         while row >= 0:
             fit = _fit(effect, other, alleles[row, 0], alleles[row, 1])
             rank = (fit & ~SWAPPED) + (ids[row] == wanted_ids[weight] and ids[row] != 0)
@@ -189,7 +199,10 @@ def find_variants(
             elif rank == best_rank and fit != best_fit and other != UNKNOWN:
                 # An insertion and a deletion at one site can be spelt with the same two alleles.
                 tied = tied or not (_is_base(effect) and _is_base(other))
-            row = _next_with(key, following[row], table)
+            if is_sorted:
+                row = row + 1 if row < last and keys[np.uint64(row + 1)] == key else -1
+            else:
+                row = _next_with(key, following[row], table)
         found[weight], fits[weight] = best, TIED if tied else best_fit
         same_id[weight] = best >= 0 and best_rank & 1 == 1
 

@@ -17,6 +17,8 @@ from famrisk_cli.formats.covariates import describe_covariate, encode_covariate
 from famrisk_cli.formats.outputs import write_table
 from famrisk_cli.formats.people import read_id_list, read_people
 from famrisk_cli.formats.tables import delimited
+from famrisk_cli.formats.tables.plain import cut_plain
+from famrisk_cli.formats.tables.rows import parse_at_once
 from famrisk_cli.formats.tables.table import read_table
 from famrisk_cli.formats.traits import read_outcomes
 from famrisk_cli.messages import Listener, listening
@@ -254,3 +256,27 @@ def test_a_damaged_table_reads_the_same_in_pieces(tmp_path_factory, changes):
     else:
         # Only the first piece is searched for the NUL bytes of a workbook.
         assert in_pieces is at_once or b"\0" in path.read_bytes()
+
+
+CELLS = [*delimited.MISSING_CELLS, "N", "NAN", "A", "é", "a b", "x" * 16, "y" * 17, "z" * 200]
+DECIMALS = ["0", "-0", "-0.0", "007", "5.", ".5", "-.5", "1e-05", "9.5e-22", "0." + "3" * 14]
+OTHERS = ["NA", "", "-", ".", "+1", "1e5", "1e-5", "1e-23", "1e-0x", "1e-xx", "9" * 16, "1.2.3"]
+
+
+@pytest.mark.parametrize("separator", delimited.SEPARATORS)
+def test_the_kernels_cut_plain_rows_as_arrow_does(separator):
+    rng, cut = np.random.default_rng(1), 0
+    layout = delimited.Layout(separator, [*"abcd"], 0, 1, [])
+    types = {0: pa.string(), 2: pa.float64(), 3: pa.string()}
+    for trial in range(200):
+        numbers = [f"{x:.{rng.integers(9)}f}" for x in rng.normal(0, 10 ** rng.uniform(-3, 6), 9)]
+        numbers += DECIMALS + [rng.choice(OTHERS)] * (trial % 2)
+        cells = CELLS if trial % 3 else ["1", "2"]
+        rows = [[f"p{k}", rng.choice(cells), x, rng.choice(cells)] for k, x in enumerate(numbers)]
+        if trial % 10 == 0:
+            rows[3].append(rows[5].pop())
+        data = "".join(separator.join(row) + "\n" for row in rows).encode()
+        ours, arrows = (parse_at_once(data, layout, types, True, long) for long in (True, False))
+        assert repr(ours and ours.table.to_pydict()) == repr(arrows and arrows.table.to_pydict())
+        cut += bool(cut_plain(np.frombuffer(data, np.uint8), len(rows), separator, 4, types))
+    assert cut > 30

@@ -96,7 +96,8 @@ def whole_lines(path: Path, chunks: Iterator[bytes]) -> Iterator[bytes]:
             if len(chunk) - len(following) > LONGEST_LINE:
                 raise _too_long(path, chunk)
             continue
-        piece, rest, chunk = rest + memoryview(chunk)[:end], chunk[end:], following
+        piece = rest + memoryview(chunk)[:end] if rest else chunk[:end]
+        rest, chunk = chunk[end:], following
         require_memory(4 * len(piece), f"Reading {path}")
         piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in piece else piece
         # Only the first line can span two chunks.

@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from famrisk_cli.data import compute as pc
-from famrisk_cli.data.arrays import Integers, to_numpy
+from famrisk_cli.data.arrays import Integers, strings, text_bytes, to_numpy
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.tables.delimited import CHUNK, Layout, NoRowsError
+from famrisk_cli.formats.tables import delimited
+from famrisk_cli.formats.tables.delimited import CHUNK, COMPRESSIONS, Layout, NoRowsError
 from famrisk_cli.formats.tables.rows import (
     Parsed,
     Types,
@@ -29,6 +30,9 @@ from famrisk_cli.resources import budget, parallel_map, require_memory, run_each
 DECIMAL_COMMA = re.compile(rb';"?-?(0,\d+|\d+,(\d{1,2}|\d{4,}))"?[;\n]')
 MAX_ROWS = 100_000_000
 MAX_PIECES_AT_ONCE = 16
+MAX_TEXT = (1 << 31) - 1
+# A long table has more than so many chunks, and no more than so many columns.
+LONG_CHUNKS, MAX_NARROW = 4, 64
 # Where few cells are kept, this many threads parse as fast as one reads.
 MAX_SKIMMED = 3
 # Parsing takes up to 12 times the text, and the next batch is sized before this one is parsed.
@@ -48,6 +52,41 @@ class _Text:
         return pa.chunked_array(self._chunks)
 
 
+def _with_room(values: np.ndarray, used: int, needed: int, expected: int) -> np.ndarray:
+    if needed <= len(values):
+        return values
+    # Pages that are never written cost nothing.
+    larger = np.zeros(2 * max(needed, expected), values.dtype)
+    larger[:used] = values[:used]
+    return larger
+
+
+class _LongText:
+    """A column of strings in one array, so that each piece's memory serves the next."""
+
+    def __init__(self) -> None:
+        self._offsets, self._characters = np.zeros(1, np.int32), np.empty(0, np.uint8)
+        self._present, self._rows = np.empty(0, bool), 0
+
+    def extend(self, columns: list[Any], expected_rows: int) -> None:
+        for column in columns:
+            (offsets, characters), row = text_bytes(column), self._rows
+            start, rows = int(self._offsets[row]), row + len(column)
+            stop = start + int(offsets[-1])
+            expected = stop * expected_rows // rows
+            self._characters = _with_room(self._characters, start, stop, expected)
+            self._offsets = _with_room(self._offsets, row + 1, rows + 1, expected_rows)
+            self._present = _with_room(self._present, row, rows, expected_rows)
+            self._characters[start:stop] = characters[: offsets[-1]]
+            np.add(offsets, start, out=self._offsets[row : rows + 1])
+            self._present[row:rows] = to_numpy(pc.is_valid(column)) if column.null_count else True
+            self._rows = rows
+
+    def finished(self) -> Any:
+        offsets, present = self._offsets[: self._rows + 1], self._present[: self._rows]
+        return pa.chunked_array([strings(offsets, self._characters, present)])
+
+
 class _Numbers:
     """A column of numbers in one array, so that each piece's memory serves the next."""
 
@@ -57,10 +96,8 @@ class _Numbers:
     def extend(self, columns: list[Any], expected_rows: int) -> None:
         if self._holds_text:
             return
-        if self._rows + sum(map(len, columns)) > len(self._values):
-            # Pages that are never written cost nothing.
-            so_far, self._values = self._values[: self._rows], np.empty(2 * expected_rows)
-            self._values[: self._rows] = so_far
+        rows = self._rows + sum(map(len, columns))
+        self._values = _with_room(self._values, self._rows, rows, expected_rows)
         try:
             for column in columns:
                 start, self._rows = self._rows, self._rows + len(column)
@@ -74,6 +111,9 @@ class _Numbers:
         return (
             None if self._holds_text else pa.Array.from_buffers(pa.float64(), self._rows, buffers)
         )
+
+
+_Column = _Text | _LongText | _Numbers
 
 
 @dataclass(eq=False)
@@ -116,7 +156,7 @@ def _bytes_to_parse(piece: bytes, layout: Layout) -> int:
     return 2 * len(piece) + 12 * min(cells, len(piece))
 
 
-def _extend(columns: Mapping[int, _Text | _Numbers], tables: list[Any], expected_rows: int) -> None:
+def _extend(columns: Mapping[int, _Column], tables: list[Any], expected_rows: int) -> None:
     def extend(index: int) -> None:
         columns[index].extend([table.column(str(index)) for table in tables], expected_rows)
 
@@ -133,8 +173,12 @@ def parse_pieces(
     size: int,
 ) -> Columns:
     """`layout` is that of the first piece. `size` is the file's, or 0 if it is not known."""
-    columns: dict[int, _Text | _Numbers] = {
-        index: _Text() if pa.types.is_string(kind) else _Numbers() for index, kind in types.items()
+    is_long = size > LONG_CHUNKS * delimited.CHUNK and 1 < len(layout.names) <= MAX_NARROW
+    # A compressed file's text may pass what one array of strings can hold.
+    fits = size <= MAX_TEXT and path.suffix.lower() not in COMPRESSIONS
+    text = _LongText if is_long and fits else _Text
+    columns: dict[int, _Column] = {
+        index: text() if pa.types.is_string(kind) else _Numbers() for index, kind in types.items()
     }
     lines, line, below = Lines(), layout.first_line, replace(layout, start=0)
     is_mostly_skipped = 20 * len(types) < len(layout.names)
@@ -145,7 +189,7 @@ def parse_pieces(
         require_memory(working := sum(_bytes_to_parse(each, layout) for each in batch), reading)
         places = [layout, *[below] * (len(batch) - 1)]
         tasks = [
-            partial(parse_at_once, piece, place, types, quoted)
+            partial(parse_at_once, piece, place, types, quoted, is_long)
             for piece, place in zip(batch, places, strict=True)
         ]
         results = run_each(read, *tasks)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -29,6 +29,7 @@ from famrisk_cli.formats.tables.rows import as_text
 from famrisk_cli.resources import require_memory
 
 SAMPLED_ROWS = 20
+LINE_SOUGHT = 4096
 
 NumberTest = Callable[[str, str], object]
 
@@ -40,8 +41,17 @@ class TextFile(InputFile):
         with self.stream() as file:
             codec = COMPRESSIONS.get(self.path.suffix.lower())
             stream = pa.CompressedInputStream(file, codec) if codec else file
-            while chunk := stream.read(delimited.CHUNK):
+            while chunk := stream.read(delimited.CHUNK if codec else self._to_line_end(file)):
                 yield chunk
+
+    def _to_line_end(self, file: BinaryIO) -> int:
+        """A chunk that stops at the end of a line need not be copied."""
+        most = delimited.CHUNK
+        if not self.size > most:
+            return most
+        near = max(0, most - LINE_SOUGHT)
+        end = self.read(file.tell() + near, most - near).rfind(b"\n")
+        return near + end + 1 if end >= 0 else most
 
     def pieces(self) -> Iterator[bytes]:
         chunks = self._chunks()

@@ -43,10 +43,11 @@ class Parsed:
 
 def _single_blanks(body: memoryview) -> bytes:
     """The text with one space for each run of blanks, and none at the ends of lines."""
-    characters = np.frombuffer(bytes(body).replace(b"\t", b" ") + b"\n", np.uint8)
+    ended = bytes(body).replace(b"\t", b" ") + b"\n"
+    characters = np.frombuffer(ended, np.uint8)
     blank, gap = characters == ord(" "), characters <= ord(" ")
     if not (blank[0] or (gap[:-2] & gap[1:-1]).any() or blank[-2:].any()):
-        return characters.tobytes()
+        return ended
     blank[:-1] &= blank[1:] | (characters[1:] == ord("\n"))
     return (b"\n" + characters[~blank].tobytes()).replace(b"\n ", b"\n")[1:]
 
@@ -178,10 +179,13 @@ def _filled_lines(characters: Bytes) -> Integers:
     return np.flatnonzero(np.diff(ends, prepend=-1) > 1)
 
 
-def parse_at_once(data: bytes, layout: Layout, types: Types, quoted: bool) -> Parsed | None:
+def parse_at_once(
+    data: bytes, layout: Layout, types: Types, quoted: bool, is_long: bool
+) -> Parsed | None:
     """For text that has only rows and empty lines; None for any other.
 
-    If a cell does not fit its type, every column is left as text.
+    If a cell does not fit its type, every column is left as text. A file that `is_long` repays
+    the loading of kernels.
     """
     end = len(data)
     while end > layout.start and data[end - 1] == NEWLINE:
@@ -189,13 +193,19 @@ def parse_at_once(data: bytes, layout: Layout, types: Types, quoted: bool) -> Pa
     body: bytes | memoryview = memoryview(data)[layout.start : end + 1]
     characters = np.frombuffer(body, np.uint8)[: end - layout.start]
     if layout.separator == BLANKS:
-        body = _single_blanks(memoryview(body))
-    table = _parse(body, layout, types, quoted) or _parse(body, layout, as_text(types), quoted)
+        body = _single_blanks(characters.data)
+    between_rows, table = count_line_ends(characters.data), None
+    if is_long and body[-1:] == b"\n" and not (quoted and b'"' in data):
+        from famrisk_cli.formats.tables.plain import cut_plain
+
+        ended = np.frombuffer(body, np.uint8)
+        table = cut_plain(ended, 1 + between_rows, layout.separator, len(layout.names), types)
+    table = table or _parse(body, layout, types, quoted)
+    table = table or _parse(body, layout, as_text(types), quoted)
     last_line = data[max(layout.start, data.rfind(b"\n", 0, end) + 1) : end]
     # Arrow lets a quotation mark stay open at the end of the text.
     if not table or _has_filler(table) or (quoted and _ends_in_quotes(last_line, layout)):
         return None
-    between_rows = count_line_ends(characters.data)
     line_ends = between_rows + len(data) - end
     if table.num_rows == 1 + between_rows:
         return Parsed(table, None, line_ends)

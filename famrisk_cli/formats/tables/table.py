@@ -29,7 +29,7 @@ from famrisk_cli.formats.tables import delimited
 from famrisk_cli.formats.tables.delimited import MISSING_CELLS, plain_name
 from famrisk_cli.formats.tables.formulas import restored
 from famrisk_cli.formats.tables.numbers import FORMATTED, NUMBER, is_huge, numbers_or_nan
-from famrisk_cli.formats.tables.pieces import MAX_ROWS
+from famrisk_cli.formats.tables.pieces import MAX_ROWS, MAX_TEXT
 from famrisk_cli.formats.tables.readers import NumberTest, ParquetReader, TextFile, TextReader
 from famrisk_cli.messages import some
 from famrisk_cli.options.declare import File
@@ -37,7 +37,6 @@ from famrisk_cli.resources import require_memory, return_memory
 
 PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 READ_AHEAD = 4
-MAX_TEXT = (1 << 31) - 1
 PARQUET_SUFFIXES = (".parquet", ".pq")
 PLAIN_NUMBERS = "Save the file with decimal points and no thousands separators."
 

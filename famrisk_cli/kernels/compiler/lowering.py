@@ -13,6 +13,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from famrisk_cli.kernels.compiler.jit import CHECK_BOUNDS, Lanes
 from famrisk_cli.kernels.compiler.vectors import (
     doubles,
+    equal_lanes,
     load,
     load_word,
     load_words,
@@ -157,6 +158,13 @@ def _spread(builder: Any, scalar: Any, like: Any) -> Any:
     first = builder.insert_element(ir.Constant(like.type, None), scalar, I32(0))
     everywhere = ir.Constant(ir.VectorType(I32, like.type.count), None)
     return builder.shuffle_vector(first, first, everywhere)
+
+
+@_define(equal_lanes, lambda vector, value: types.uint64)
+def _equal_lanes(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    value = context.cast(builder, args[1], sig.args[1], sig.args[0].element)
+    are_equal = builder.icmp_unsigned("==", args[0], _spread(builder, value, args[0]))
+    return builder.zext(builder.bitcast(are_equal, ir.IntType(sig.args[0].count)), I64)
 
 
 @_define(up_to, lambda vector, limit: vector)

@@ -67,6 +67,11 @@ def total(vector: Vector) -> Any:
     return _only_in_kernels()
 
 
+def equal_lanes(vector: Vector, value: int) -> Any:
+    """An unsigned 64-bit word, with a bit set for each lane of integers that has this value."""
+    return _only_in_kernels()
+
+
 def up_to(vector: Vector, limit: float) -> Vector:
     """The lanes of floats that are at most `limit`, and 0 in the others."""
     return _only_in_kernels()
