@@ -33,7 +33,7 @@ ADDITIVE = np.array([[0.0, 1.0, 2.0]])
 SCORES_PER_PANEL = 8
 GROUP_SIZES = (4 * SCORES_PER_PANEL, SCORES_PER_PANEL, 1)
 # The values of a block's rows are made a part at a time, to take less memory than the sums.
-MIN_ROWS_AT_ONCE, PEOPLE_PER_ROW = 3072, 32
+MIN_ROWS_AT_ONCE, MIN_TERMS_AT_ONCE, PEOPLE_PER_ROW = 3072, 16_384, 32
 # For each person and score, in each team of threads.
 SUM_BYTES, MAX_COPIED_BYTES = 32, 4 << 30
 GATHERED_STRIPS = 256
@@ -175,7 +175,8 @@ class _GroupSums:
         first, last = self.variants.searchsorted(variants[[0, -1]]).tolist()
         own = self.variants[first : last + 1]
         own = own[own <= variants[-1]]
-        for part in spans(len(own), max(MIN_ROWS_AT_ONCE, block.people // PEOPLE_PER_ROW)):
+        least = max(MIN_ROWS_AT_ONCE, MIN_TERMS_AT_ONCE // len(self.scores))
+        for part in spans(len(own), max(least, block.people // PEOPLE_PER_ROW)):
             rows = part if len(own) == len(block) else variants.searchsorted(own[part])
             self._add(block.take(rows), own[part], observed)
 
