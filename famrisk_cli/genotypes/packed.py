@@ -90,7 +90,7 @@ def _last_people(people: int) -> Bytes:
     return np.packbits(present, bitorder="little")
 
 
-def _scratch(panels: Panels) -> Lookup:
+def lookup_for(panels: Panels) -> Lookup:
     tables = aligned_zeros((TABLE_ROWS, panels.lanes), panels.data.dtype)
     index = np.empty(4 * min(MAX_TILE_PEOPLE, panels.data.shape[1]), np.uint8)
     return Lookup(tables, index, Lanes(panels.lanes))
@@ -195,7 +195,7 @@ class PackedBlock:
         by_panel = sums.split_values(values, round_up(len(self), GROUP))
 
         def add(people: slice) -> None:
-            scratch = _scratch(sums)
+            scratch = lookup_for(sums)
             for tile in _tiles(people, sums):
                 for part, data in zip(by_panel, sums.data, strict=True):
                     add_products(
@@ -223,7 +223,7 @@ class PackedBlock:
         sums = np.zeros((panels, round_up(len(self), GROUP), 4, lanes), residuals.data.dtype)
 
         def add(rows: slice) -> None:
-            scratch, offsets = _scratch(residuals), self.offsets[rows]
+            scratch, offsets = lookup_for(residuals), self.offsets[rows]
             for tile in _tiles(slice(0, padded_people), residuals):
                 for part, data in zip(sums, residuals.data, strict=True):
                     add_code_sums(

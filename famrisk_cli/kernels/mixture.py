@@ -24,21 +24,30 @@ BAND = 8
 
 
 class Update(NamedTuple):
-    """A block's `effects` (variants x columns), and their priors (panels x 6 x lanes).
+    """Some blocks' `effects` (variants x columns), and their priors (panels x 6 x lanes).
 
     A variant gets no effect if its log variance is inf, or in a column that omits its group.
-    `moved` and `sizes` gain each column's |X step|^2 and sum of x'x b^2. `terms` is scratch.
+    `moved` and `sizes` (blocks x columns) gain |X step|^2 and sums of x'x b^2. `terms` is scratch.
     """
 
     effects: Floats
     priors: Floats
     log_variances: Floats
     groups: Integers
+    block_size: int
     max_passes: int
     moved: Floats
     sizes: Floats
     terms: Floats
     lanes: Lanes
+
+
+class Gram(NamedTuple):
+    """Each variant's projected `products` with those that are updated with it; X'Q; and Q'R."""
+
+    products: Floats
+    loadings: Floats
+    explained: Floats
 
 
 @inline
@@ -125,8 +134,8 @@ def _posterior_mean(update: Update, u: Vector, odds: Vector, j: int) -> Vector:
 @inline
 def _finish(update: Update, panel: int, gram: Floats, first: int, count: int) -> None:
     effects, step = update.effects, width(update.lanes)
-    moved = load(update.moved, panel * step, update.lanes)
-    sizes = load(update.sizes, panel * step, update.lanes)
+    at = first // update.block_size * update.moved.shape[1] + panel * step
+    moved, sizes = load(update.moved, at, update.lanes), load(update.sizes, at, update.lanes)
     for j in range(count):
         change, squares = _term(update, STEP, j), gram[first + j, j]
         effect = _term(update, START, j) + change
@@ -138,8 +147,8 @@ def _finish(update: Update, panel: int, gram: Floats, first: int, count: int) ->
             _set(update, START, j, effect)
             for lane in range(effects.shape[1] - panel * step):
                 effects[first + j, panel * step + lane] = update.terms[START, j * step + lane]
-    store(update.moved, panel * step, moved)
-    store(update.sizes, panel * step, sizes)
+    store(update.moved, at, moved)
+    store(update.sizes, at, sizes)
 
 
 @inline
@@ -162,16 +171,35 @@ def _settle(update: Update, panel: int, gram: Floats, first: int, count: int) ->
     _finish(update, panel, gram, first, count)
 
 
+@inline
+def settle_block(
+    update: Update, panel: int, gram: Gram, first: int, count: int, gradients: Floats
+) -> None:
+    """`gradients` (tiles x variants x lanes) add up to X'R. The first tile gets the steps."""
+    lanes, step = update.lanes, width(update.lanes)
+    loadings, explained = gram.loadings, gram.explained[panel]
+    for j in range(count):
+        gradient = zeros(gradients, lanes)
+        for tile in range(len(gradients)):
+            gradient += load(gradients, (tile * gradients.shape[1] + j) * step, lanes)
+        for term in range(len(explained)):
+            gradient -= load(explained, term * step, lanes) * loadings[first + j, term]
+        _set(update, GRADIENT, j, gradient)
+    _settle(update, panel, gram.products, first, count)
+    for j in range(count):
+        store(gradients, j * step, _term(update, STEP, j))
+    for term in range(len(explained)):
+        change = zeros(gradients, lanes)
+        for j in range(count):
+            change += _term(update, STEP, j) * loadings[first + j, term]
+        store(explained, term * step, load(explained, term * step, lanes) - change)
+
+
 @kernel
-def update_by_gram(gram: Floats, gradient: Floats, update: Update) -> None:
-    """`gradient` (panels x variants x lanes) is X'R where the effects stand, and gets the steps."""
-    count, step = len(gram), width(update.lanes)
-    for panel in range(len(gradient)):
-        for j in range(count):
-            _set(update, GRADIENT, j, load(gradient, (panel * count + j) * step, update.lanes))
-        _settle(update, panel, gram, 0, count)
-        for j in range(count):
-            store(gradient, (panel * count + j) * step, _term(update, STEP, j))
+def update_by_gram(gram: Gram, gradients: Floats, update: Update) -> None:
+    """One block. `gradients` is as for `settle_block`, for each panel."""
+    for panel in range(len(gradients)):
+        settle_block(update, panel, gram, 0, len(gram.products), gradients[panel])
 
 
 @inline

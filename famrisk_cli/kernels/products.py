@@ -140,8 +140,8 @@ def _add_eight(
         _add(sums, (person + 4 * byte) * width(lanes), front + back, lanes)
 
 
-@kernel
-def add_products(
+@inline
+def multiply_rows(
     calls: Bytes, offsets: Integers, values: Floats, first_byte: int, sums: Floats, lookup: Lookup
 ) -> None:
     """sums[i] += values[j, code of person 4 * first_byte + i at row j], over rows j.
@@ -203,8 +203,8 @@ def _spread_eight(
         store(tables, m, d + residual)
 
 
-@kernel
-def add_code_sums(
+@inline
+def sum_by_code(
     calls: Bytes,
     offsets: Integers,
     residuals: Floats,
@@ -228,3 +228,6 @@ def add_code_sums(
                     at = 15 * start + STRIDE * place + byte
                     _spread_eight(tables, index, at, residuals, 4 * byte + place, lanes)
         _empty_tables(tables, row, sums, lanes)
+
+
+add_products, add_code_sums = kernel(multiply_rows), kernel(sum_by_code)

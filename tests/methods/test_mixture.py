@@ -9,7 +9,8 @@ from famrisk_cli.formats.genotypes.bed import open_bed
 from famrisk_cli.genotypes.dosages import DosageBlock
 from famrisk_cli.genotypes.matrix import GenotypeMatrix, HeldSource
 from famrisk_cli.jobs import Checkpoint
-from famrisk_cli.methods.mixture import blocks, memory, tuning
+from famrisk_cli.kernels import sweep
+from famrisk_cli.methods.mixture import blocks, memory, schedule, tuning
 from famrisk_cli.methods.mixture.fit import MixtureSettings, fit_mixture
 from famrisk_cli.methods.mixture.heritability import estimate_heritability
 from famrisk_cli.methods.mixture.priors import BOLT_SHAPES, Grid, Prior
@@ -17,6 +18,7 @@ from famrisk_cli.methods.mixture.problem import pose_problems, split_traits
 from famrisk_cli.methods.mixture.solver import Effort, Task, solve
 from famrisk_cli.methods.mixture.sweeps import Allowance
 from famrisk_cli.methods.training import Training, Trait
+from famrisk_cli.resources import spending
 from tests.reference.filesets import write_fileset
 from tests.reference.mixture import (
     centred,
@@ -48,6 +50,8 @@ def either_way(request, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_DECODED_VARIANTS", 128)
     if request.param == "many people":
         monkeypatch.setattr(blocks, "FEW_PEOPLE", 0)
+        monkeypatch.setattr(schedule, "MAX_TILE_PEOPLE", 128)
+        monkeypatch.setattr(schedule, "MIN_TILE_PEOPLE", 128)
 
 
 def training_on(matrix):
@@ -104,6 +108,23 @@ def test_streaming_without_kept_grams_changes_no_bit(matrix, either_way):
     for chunk_bytes in (6_000, 20_000):
         streamed = solved(replace(matrix, chunk_bytes=chunk_bytes), *arguments, allowance=0)[1]
         np.testing.assert_array_equal(streamed, held)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 64])
+def test_threads_change_no_bit(matrix, either_way, threads):
+    priors = [Prior(0.02, 0.1, -1, h2) for h2 in np.linspace(0.1, 0.6, 17)]
+    alone = solved(matrix, priors, Effort(1e-4, 20), True)[1]
+    with spending(threads):
+        np.testing.assert_array_equal(solved(matrix, priors, Effort(1e-4, 20), True)[1], alone)
+
+
+def test_a_biobank_has_even_pieces_for_64_threads():
+    pieces = schedule._pieces(400_000, 128, 1, 64)
+    for phase in (sweep.GRADIENT, sweep.SUBTRACT):
+        own = pieces[pieces[:, sweep.PHASE] == phase]
+        people = own[:, sweep.END_PERSON] - own[:, sweep.FIRST_PERSON]
+        assert (len(own), people.sum()) == (64, 400_000)
+        assert people.max() < 1.01 * people.mean()
 
 
 def test_heritability_is_near_the_exact_haseman_elston_estimate(matrix):

@@ -12,6 +12,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from famrisk_cli.kernels.compiler.jit import CHECK_BOUNDS, Lanes
 from famrisk_cli.kernels.compiler.vectors import (
+    count_up,
     doubles,
     equal_lanes,
     load,
@@ -21,11 +22,13 @@ from famrisk_cli.kernels.compiler.vectors import (
     picks_quickly,
     popcount,
     prefetch,
+    read_count,
     store,
     total,
     trailing_zeros,
     up_to,
     width,
+    yield_core,
     zeros,
 )
 
@@ -119,6 +122,25 @@ def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     _call(
         builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, into_second_level, as_data
     )
+    return context.get_dummy_value()
+
+
+@_define(count_up, lambda counters, at: types.int64)
+def _count_up(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.atomic_rmw("add", _address(context, builder, sig, args, I64), I64(1), "acq_rel")
+
+
+@_define(read_count, lambda counters, at: types.int64)
+def _read_count(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.load_atomic(_address(context, builder, sig, args, I64), "acquire", 8, typ=I64)
+
+
+type_callable(yield_core)(lambda context: lambda: types.none)
+
+
+@lower_builtin(yield_core)
+def _yield_core(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    _call(builder, "sched_yield", I32)
     return context.get_dummy_value()
 
 

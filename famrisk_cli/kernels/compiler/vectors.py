@@ -89,3 +89,18 @@ def trailing_zeros(bits: Any) -> int:
 def prefetch(array: np.ndarray, at: int) -> None:
     """Start fetching an element's cache line. Any address is safe."""
     _only_in_kernels()
+
+
+def count_up(counters: np.ndarray, at: int) -> int:
+    """Add one to a 64-bit counter that threads share, and give what it was."""
+    return _only_in_kernels()
+
+
+def read_count(counters: np.ndarray, at: int) -> int:
+    """Such a counter. What other threads wrote before they counted can then be read."""
+    return _only_in_kernels()
+
+
+def yield_core() -> None:
+    """Let any other thread have this core."""
+    _only_in_kernels()

@@ -60,41 +60,47 @@ def _joined(blocks: Sequence[Block]) -> Block:
 
 
 def even_blocks(matrix: GenotypeMatrix) -> Iterator[tuple[slice, Block]]:
-    """Blocks whose edges do not depend on the files, their chunks or the memory limit."""
+    """Blocks whose edges do not depend on the files, their chunks or the memory limit.
+
+    In a large cohort, all the whole blocks of a chunk of calls come together.
+    """
     size, count = block_size(matrix.shape), matrix.shape[1]
+    together = not (has_few_people(matrix.shape) or matrix.has_dosages)
     pieces: list[Block] = []
-    for chunk, block in matrix.blocks():
-        for start in range(chunk.start // size * size, chunk.stop, size):
-            stop = min(start + size, count)
+    for chunk, block in matrix.blocks(wide=together):
+        start, end = chunk.start // size * size, chunk.stop // size * size
+        while start < chunk.stop:
+            stop = min(max(start + size, end if together and not pieces else 0), count)
             piece = block.take(slice(max(0, start - chunk.start), stop - chunk.start))
             if stop > chunk.stop:
                 pieces.append(_joined([piece]))
             else:
                 yield slice(start, stop), _joined([*pieces, piece]) if pieces else piece
                 pieces = []
+            start = stop
 
 
 class CentredBlock:
-    """A block as X: copies less `mean`, with missing calls at 0, in single precision.
+    """Blocks as X: copies less `mean`, with missing calls at 0, in single precision.
 
     Dosages are decoded once, for all the products of a visit.
     """
 
     def __init__(self, variants: slice, block: Block, mean: Floats) -> None:
-        self.variants, self._block, self._mean = variants, block, mean
-        self._coding = centred_coding(mean).astype(np.float32)
+        self.variants, self.block, self._mean = variants, block, mean
+        self.coding = centred_coding(mean).astype(np.float32)
         is_packed = isinstance(block, PackedBlock)
         self._dense = None if is_packed else centred_dosages(block, mean.astype(np.float32))
 
-    def grams(self, loadings: Floats) -> tuple[Floats, Floats]:
-        """X'X, and the part of it that the covariates explain."""
+    def grams(self, rows: slice, loadings: Floats) -> tuple[Floats, Floats]:
+        """X'X of one block, and the part of it that the covariates explain."""
         exact = loadings.astype(np.float64)
-        return centred_gram(self._block, self._mean), exact @ exact.T
+        return centred_gram(self.block.take(rows), self._mean[rows]), exact @ exact.T
 
     def products(self, residuals: Panels) -> Floats:
         """X'R."""
         if self._dense is None:
-            return (self._coding[:, None, :] @ self._block.code_sums(residuals))[:, 0]
+            return np.einsum("jc,jck->jk", self.coding, self.block.code_sums(residuals))
         return _dense_products(self._dense, residuals)
 
     def add(self, effects: Floats, sums: Panels) -> None:
@@ -102,7 +108,7 @@ class CentredBlock:
         if not effects.any():
             return
         if self._dense is None:
-            self._block.add_products(self._coding[:, :, None] * effects[:, None, :], sums)
+            self.block.add_products(self.coding[:, :, None] * effects[:, None, :], sums)
             return
         sums.data[:, : sums.people] += self._dense.T @ in_panels(effects)
 
@@ -126,8 +132,8 @@ class DecodedBlock:
     def _own(self) -> Floats:
         return self.x if len(self.people) == self.x.shape[1] else self.x.take(self.people, axis=1)
 
-    def grams(self, loadings: Floats) -> tuple[Floats, Floats]:
-        return band_products(self._own), band_products(loadings)
+    def grams(self, rows: slice, loadings: Floats) -> tuple[Floats, Floats]:
+        return band_products(self._own[rows]), band_products(loadings)
 
     def products(self, residuals: Panels) -> Floats:
         return _dense_products(self._own, residuals)

@@ -61,17 +61,17 @@ class _Products:
         self._panels = Panels.of(self._vectors.astype(np.float32))
         self._sums = Panels.zeros(people, self._vectors.shape[1], np.float32)
         self._precisions = 1 / np.where(problem.variances > 0, problem.variances, np.inf)
-        self._trace = float(people * np.count_nonzero(problem.variances))
+        self._trace = np.where(problem.variances > 0, float(people), 0)
 
     def add(self, own: OwnBlock, loadings: Floats) -> None:
         precisions = self._precisions[own.variants]
         own.add(own.products(self._panels) * precisions[:, None], self._sums)
-        self._trace -= precisions @ (loadings**2).sum(axis=1)
+        self._trace[own.variants] -= precisions * (loadings**2).sum(axis=1)
 
     def estimate(self) -> tuple[float, float]:
         people, covariates = self.design.basis.shape
         products = self.design.project(self._sums.matrix())
-        excess = products * (people - covariates) / max(self._trace, 1e-3) - self._vectors
+        excess = products * (people - covariates) / max(self._trace.sum(), 1e-3) - self._vectors
         if self._signs is None:
             information = (excess[:, 1:] ** 2).sum() / PROBES
             return self._vectors[:, 0] @ excess[:, 0] / information, np.sqrt(2 / information)

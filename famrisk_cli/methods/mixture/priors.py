@@ -118,14 +118,16 @@ class MixtureRule:
         self._groups = np.zeros(len(variances), np.int8) if groups is None else groups.astype("i1")
         self._max_passes = max_passes
 
-    def update(self, variants: slice, effects: Floats, together: int) -> Update:
-        """Of these variants' effects, `together` at a time."""
-        moved, sizes = np.zeros((2, len(self._priors) * self._lanes), np.float32)
+    def update(self, variants: slice, effects: Floats, block_size: int, together: int) -> Update:
+        """Of the effects of these whole blocks, `together` at a time."""
+        blocks = -(-(variants.stop - variants.start) // block_size)
+        moved, sizes = np.zeros((2, blocks, len(self._priors) * self._lanes), np.float32)
         return Update(
             effects[variants],
             self._priors,
             self._logs[variants],
             self._groups[variants],
+            block_size,
             self._max_passes if together > BAND else 1,
             moved,
             sizes,

@@ -8,28 +8,32 @@ people, one kernel takes all three steps for eight variants at a time.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
-from famrisk_cli.genotypes.packed import Selection
+from famrisk_cli.genotypes.packed import PackedBlock, Selection
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
-from famrisk_cli.kernels.mixture import Rows, update_by_gram, update_by_people
+from famrisk_cli.kernels.mixture import Gram, Rows, update_by_gram, update_by_people
 from famrisk_cli.methods.mixture.blocks import (
     CentredBlock,
     DecodedBlock,
     OwnBlock,
+    block_size,
     decoded,
     even_blocks,
+    gram_width,
     has_few_people,
     in_panels,
 )
 from famrisk_cli.methods.mixture.priors import MixtureRule
-from famrisk_cli.resources import parallel_map, run_each, share_out
+from famrisk_cli.methods.mixture.schedule import sweep_blocks
+from famrisk_cli.resources import parallel_map, run_each, share_out, spans
 from famrisk_cli.stats.basis import covariate_basis
 
 Item = TypeVar("Item")
@@ -44,8 +48,9 @@ class Allowance:
 
     left: float
 
-    def take(self, size: int) -> bool:
-        granted = size <= self.left
+    def take(self, count: int, size: int) -> int:
+        """How many of `count` things of this size may be kept."""
+        granted = int(np.clip(self.left / size, 0, count))
         self.left -= size * granted
         return granted
 
@@ -69,9 +74,11 @@ class Design:
         self.basis = covariate_basis(covariates[people])
         total = len(covariates)
         self._selection = None if len(people) == total else Selection(people, total)
-        self.is_small = has_few_people((total, len(mean)))
-        self._allowance = allowance
-        self._grams: dict[int, tuple[Floats, Floats]] = {}
+        shape = total, len(mean)
+        self.is_small, self.block_size = has_few_people(shape), block_size(shape)
+        self._widths, self._allowance = (gram_width(shape), self.basis.shape[1]), allowance
+        self._kept: list[Floats] = []
+        self._is_known = np.zeros(-(-len(mean) // self.block_size), bool)
 
     @cached_property
     def _basis_panels(self) -> Panels:
@@ -90,24 +97,38 @@ class Design:
     def loadings(self, own: OwnBlock) -> Floats:
         return np.ascontiguousarray(own.products(self._basis_panels))
 
+    def blocks(self, variants: slice) -> slice:
+        return slice(variants.start // self.block_size, -(-variants.stop // self.block_size))
+
+    def _room(self, variants: int) -> list[Floats]:
+        return [np.empty((variants, width), np.float32) for width in self._widths]
+
     def gram(self, own: OwnBlock) -> tuple[Floats, Floats]:
-        """The block's projected Gram matrix, or with few people a band of it, and its loadings."""
-        if own.variants.start in self._grams:
-            return self._grams[own.variants.start]
-        loadings = self.loadings(own)
-        gram, explained = own.grams(loadings)
-        diagonal = _diagonal(gram)
-        before = gram[diagonal]
-        gram -= explained
-        gram[diagonal] *= gram[diagonal] > MIN_OWN_VARIANCE * np.maximum(before, 1e-3)
-        found = gram.astype(np.float32, copy=False), loadings
-        if self._allowance.take(found[0].nbytes + loadings.nbytes):
-            self._grams[own.variants.start] = found
-        return found
+        """Each block's projected Gram matrix, or with few people a band of it, and the loadings."""
+        if not self._kept:
+            self._kept = self._room(self._allowance.take(len(self.mean), 4 * sum(self._widths)))
+        if own.variants.stop > len(self._kept[0]):
+            gram, loadings = self._room(own.variants.stop - own.variants.start)
+        else:
+            gram, loadings = (each[own.variants] for each in self._kept)
+            if self._is_known[self.blocks(own.variants)].all():
+                return gram, loadings
+            self._is_known[self.blocks(own.variants)] = True
+        loadings[:] = self.loadings(own)
+
+        def project(rows: slice) -> None:
+            products, explained = own.grams(rows, loadings[rows])
+            diagonal = _diagonal(products)
+            least = MIN_OWN_VARIANCE * np.maximum(products[diagonal], 1e-3)
+            np.subtract(products, explained, out=gram[rows, : products.shape[1]])
+            gram[rows][diagonal] *= gram[rows][diagonal] > least
+
+        share_out(project, spans(len(gram), self.block_size))
+        return gram, loadings
 
     def forget_grams(self) -> None:
-        self._allowance.left += sum(part.nbytes for kept in self._grams.values() for part in kept)
-        self._grams.clear()
+        self._allowance.left += sum(each.nbytes for each in self._kept)
+        self._kept, self._is_known[:] = [], False
 
 
 @dataclass(eq=False)
@@ -146,18 +167,22 @@ class MixtureFit:
             skipped=np.zeros(blocks, bool),
         )
 
-    def update(self, number: int, own: OwnBlock, gram: Floats, loadings: Floats) -> None:
-        update = self.rule.update(own.variants, self.effects, gram.shape[1])
-        columns = self.residuals.columns
+    def update(self, own: OwnBlock, products: Floats, loadings: Floats) -> None:
+        blocks, size = self.design.blocks(own.variants), self.design.block_size
+        update = self.rule.update(own.variants, self.effects, size, products.shape[1])
+        gram, residuals = Gram(products, loadings, self.explained), self.residuals
+        visited, columns = np.flatnonzero(~self.skipped[blocks]), residuals.columns
         if isinstance(own, DecodedBlock):
             covariates = Rows(loadings, np.arange(loadings.shape[1]), self.explained)
-            update_by_people(Rows(own.x, own.people, self.residuals.data), covariates, gram, update)
+            update_by_people(Rows(own.x, own.people, residuals.data), covariates, products, update)
+        elif isinstance(own.block, PackedBlock):
+            sweep_blocks(own.block, own.coding, size * visited, residuals, gram, update)
         else:
-            steps = in_panels(own.products(self.residuals)) - loadings @ self.explained
-            update_by_gram(gram, steps, update)
-            own.add(-np.hstack(list(steps))[:, :columns], self.residuals)
-            self.explained -= loadings.T @ steps
-        self.moved[number], self.sizes[number] = update.moved[:columns], update.sizes[:columns]
+            steps = in_panels(own.products(residuals))
+            update_by_gram(gram, steps[:, None], update)
+            own.add(-np.hstack(list(steps))[:, :columns], residuals)
+        self.moved[blocks][visited] = update.moved[visited, :columns]
+        self.sizes[blocks][visited] = update.sizes[visited, :columns]
 
 
 def _for_each_item(
@@ -194,16 +219,16 @@ def _for_each_item(
     share_out(visit_folds, [*by_mean.values()])
 
 
-def _updater(number: int, design: Design, own: OwnBlock) -> Callable[[MixtureFit], None]:
+def _updater(design: Design, own: OwnBlock) -> Callable[[MixtureFit], None]:
     gram, loadings = design.gram(own)
-    return lambda fit: fit.update(number, own, gram, loadings)
+    return lambda fit: fit.update(own, gram, loadings)
 
 
 def sweep(matrix: GenotypeMatrix, fits: Sequence[MixtureFit]) -> None:
     """Update every block of every fit in one pass."""
-    for number, (variants, block) in enumerate(even_blocks(matrix)):
-        active = [(fit.design, fit) for fit in fits if not fit.skipped[number]]
-        _for_each_item(variants, block, active, partial(_updater, number))
+    for variants, block in even_blocks(matrix):
+        active = [fit for fit in fits if not fit.skipped[fit.design.blocks(variants)].all()]
+        _for_each_item(variants, block, [(fit.design, fit) for fit in active], _updater)
 
 
 def marginal_chi_squares(
