@@ -45,8 +45,8 @@ def panel_of(
     # Most of the memory is left to the blocks.
     if matrix.nbytes < spare_memory() / 3:
         matrix = matrix.hold()
-    moments = matrix.moments()
-    usable = passing_variants(matrix, geno, maf) & (moments.squares > 0)
+    passing, moments = passing_variants(matrix, geno, maf)
+    usable = passing & (moments.squares > 0)
     if not usable.any():
         raise InputError(
             f"No variant of the panel varies and passes --geno {geno:g} and --maf {maf:g}. Raise "

@@ -73,6 +73,13 @@ class Selection:
         return np.pad(self.index, (0, -len(self.index) % 4)).astype(np.uint32)
 
 
+def power_sums_of(counts: Integers) -> Floats:
+    """`Block.power_sums`, from codes x variants."""
+    called = counts[TWO] + counts[ONE] + counts[ZERO]
+    sums = [called, 2 * counts[TWO] + counts[ONE], 4 * counts[TWO] + counts[ONE]]
+    return np.array(sums, np.float64).T
+
+
 def _tiles(people: slice, panels: Panels) -> list[slice]:
     """Nearly equal tiles of whole strides."""
     count = people.stop - people.start
@@ -175,10 +182,7 @@ class PackedBlock:
         return counts
 
     def power_sums(self) -> Floats:
-        counts = self.counts().T
-        called = counts[TWO] + counts[ONE] + counts[ZERO]
-        sums = [called, 2 * counts[TWO] + counts[ONE], 4 * counts[TWO] + counts[ONE]]
-        return np.array(sums, np.float64).T
+        return power_sums_of(self.counts().T)
 
     def dense(self, coding: Floats) -> Floats:
         coding = np.ascontiguousarray(coding)

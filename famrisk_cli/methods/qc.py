@@ -13,9 +13,9 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.samples import MALE
 from famrisk_cli.data.variants import MITOCHONDRIAL, X, Y
-from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO
-from famrisk_cli.genotypes.matrix import GenotypeMatrix
-from famrisk_cli.genotypes.packed import PackedBlock
+from famrisk_cli.genotypes.coding import MISSING, ONE, TWO, ZERO, Moments
+from famrisk_cli.genotypes.matrix import GenotypeMatrix, moments_of
+from famrisk_cli.genotypes.packed import PackedBlock, power_sums_of
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.hardy_weinberg import STATE_SHAPE, exact_p_values
 from famrisk_cli.messages import note, setting
@@ -158,13 +158,24 @@ def survivors(failures: Mapping[str, Flags], what: str) -> Flags:
     return kept
 
 
-def passing_people(matrix: GenotypeMatrix, mind: float) -> Flags:
-    """Who has at most this share of missing calls. One pass; logs the loss."""
-    missing_rate = ratio(*missing_calls(matrix, matrix.missing_by_person()))
-    return survivors(person_failures(missing_rate, mind), "people")
+def passing_people(matrix: GenotypeMatrix, mind: float) -> tuple[Flags, Tally]:
+    """Who has at most this share of missing calls, and everyone's tally. Logs the loss."""
+    counted, missing = tally(matrix)
+    missing_rate = ratio(*missing_calls(matrix, missing))
+    return survivors(person_failures(missing_rate, mind), "people"), counted
 
 
-def passing_variants(matrix: GenotypeMatrix, geno: float, maf: float) -> Flags:
-    """The variants that are complete and common enough. One quick pass; logs the losses."""
-    failures = tally(matrix)[0].in_pieces(partial(variant_failures, geno=geno, maf=maf))
-    return survivors(failures, "variants")
+def passing_variants(
+    matrix: GenotypeMatrix, geno: float, maf: float, counted: Tally | None = None
+) -> tuple[Flags, Moments]:
+    """The variants that are complete and common enough, and the moments of all. Logs the losses.
+
+    The matrix's tally, if it is known, spares a pass.
+    """
+    counted = counted or tally(matrix)[0]
+    passing = survivors(
+        counted.in_pieces(partial(variant_failures, geno=geno, maf=maf)), "variants"
+    )
+    if matrix.has_dosages or (matrix.variants.chrom == Y).any():
+        return passing, matrix.moments()
+    return passing, moments_of(power_sums_of(counted.counts), matrix.shape[0])

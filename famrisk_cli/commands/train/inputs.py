@@ -27,7 +27,7 @@ from famrisk_cli.formats.genotypes.decoded import for_many_passes
 from famrisk_cli.genotypes.coding import Moments
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.messages import note
-from famrisk_cli.methods.qc import passing_people, passing_variants
+from famrisk_cli.methods.qc import Tally, passing_people, passing_variants
 from famrisk_cli.methods.training import Training, Trait
 from famrisk_cli.options.declare import refuse_unused
 from famrisk_cli.options.train import TrainOptions
@@ -129,12 +129,15 @@ def _targets(
     return targets, found[0].families, tuple(each.relatives for each in found), (found[0].outside,)
 
 
-def _variant_qc(matrix: GenotypeMatrix, people: Integers, qc: QcDefaults) -> tuple[Moments, Flags]:
+def _variant_qc(
+    matrix: GenotypeMatrix, people: Integers, qc: QcDefaults, counted: Tally | None
+) -> tuple[Moments, Flags]:
     if not matrix.shape[1]:
         return matrix.moments(), np.empty(0, bool)
-    own = matrix if len(people) == matrix.shape[0] else matrix.select_people(people)
+    if len(people) < matrix.shape[0]:
+        matrix, counted = matrix.select_people(people), None
     geno, maf = qc.max_missing, qc.min_frequency
-    passing, moments = passing_variants(own, geno, maf), own.moments()
+    passing, moments = passing_variants(matrix, geno, maf, counted)
     usable = passing & (moments.squares > 0)
     if constant := passing.sum() - usable.sum():
         note(f"{constant:,} more variants do not vary, and are left out.")
@@ -163,15 +166,16 @@ def _traits(
     outcomes: Sequence[Outcome],
     targets: Sequence[Target],
     qc: QcDefaults,
+    counted: Tally | None,
 ) -> list[Trait]:
-    """Traits with the same people share one round of QC."""
+    """Traits with the same people share one round of QC. `counted` is the whole matrix's."""
     checked: dict[bytes, tuple[Moments, Flags]] = {}
     traits = []
     for outcome, (target, liability) in zip(outcomes, targets, strict=True):
         outcome.values[np.isnan(target)] = np.nan
         people = np.flatnonzero(~np.isnan(target))
         if people.tobytes() not in checked:
-            checked[people.tobytes()] = _variant_qc(matrix, people, qc)
+            checked[people.tobytes()] = _variant_qc(matrix, people, qc, counted)
         traits.append(Trait(outcome, target, people, *checked[people.tobytes()], liability))
     return traits
 
@@ -194,10 +198,12 @@ def load_training(
     covariates = cohort.covariates(outcomes)
     chosen = _eligible_people(outcomes, covariates)
     mind = qc.max_missing if options.mind is None else options.mind
+    counted = None
     if genotyped and chosen.any():
         candidates = matrix.select_people(chosen)
         check_size(candidates, len(covariates.terms))
-        chosen[chosen] = passing_people(candidates, mind)
+        passing, counted = passing_people(candidates, mind)
+        chosen[chosen], counted = passing, counted if passing.all() else None
         if not chosen.any():
             raise InputError(
                 f"Everyone in {matrix.samples.source} has a larger share of missing calls than "
@@ -218,7 +224,9 @@ def load_training(
     families = training_families(related, families, options.folds)
     geno = qc.max_missing if options.geno is None else options.geno
     maf = qc.min_frequency if options.maf is None else options.maf
-    traits = _traits(matrix, outcomes, targets, replace(qc, max_missing=geno, min_frequency=maf))
+    qc = replace(qc, max_missing=geno, min_frequency=maf)
+    traits = _traits(matrix, outcomes, targets, qc, counted)
+    del counted
     kept = np.any([trait.usable for trait in traits], axis=0)
     narrowed = tuple(_narrowed(trait, kept) for trait in traits)
     training = Training(
