@@ -56,20 +56,16 @@ def _bgen_copies(
     return copies
 
 
-@kernel
-def decode_bgen(
-    block: Bytes, size: int, allele: int, alleles: int, dosages: Floats, fault: Integers
-) -> None:
-    """One BGEN layout 2 probability block, of `size` bytes and 8 more that can be read."""
+@inline
+def _decode_bgen_block(block: Bytes, size: int, allele: int, alleles: int, dosages: Floats) -> bool:
+    """Says whether the block is sound."""
     people = len(dosages)
     start = 10 + people
     if size < start or _bits(block, 0, 0, 32) != people:
-        fault[0] = 1
-        return
+        return False
     phased, bits = block[start - 2], np.int64(block[start - 1])
     if not (0 < bits <= 32 and allele < alleles == _bits(block, 4, 0, 16)):
-        fault[0] = 1
-        return
+        return False
     ploidies = block[8 : 8 + people]
     if bits == 8 and alleles == 2 and block[6] == 2 == block[7] and size == start + 2 * people:
         # What UK Biobank and most others write, in a loop that vectorises.
@@ -80,7 +76,7 @@ def decode_bgen(
             dosages[person] = (
                 np.float32(np.nan) if ploidies[person] > 127 else max(dosage, np.float32(0))
             )
-        return
+        return True
     first = 0
     for person in range(people):
         ploidy = np.int64(ploidies[person] & 63)
@@ -91,10 +87,25 @@ def decode_bgen(
             else (alleles * (alleles + 1) // 2 - 1) * (ploidy > 0)
         )
         if ploidy > 2 or (first + count) * bits > 8 * (size - start):
-            fault[0] = 1
-            return
+            return False
         dosages[person] = np.nan
         if ploidy > 0 and ploidies[person] < 128:
             copies = _bgen_copies(block, start, first, bits, alleles, allele, haplotypes)
             dosages[person] = min(2.0, max(0.0, copies * (3 - ploidy) / ((1 << bits) - 1)))
         first += count
+    return True
+
+
+@kernel
+def decode_bgen(blocks: Bytes, rows: Integers, dosages: Floats, fault: Integers) -> None:
+    """Probability blocks of BGEN layout 2, end to end, and 8 more bytes that can be read.
+
+    Each of the `rows` has its block's size, the allele to count and the number of alleles.
+    """
+    at = 0
+    for row in range(len(rows)):
+        size, allele, alleles = rows[row, 0], rows[row, 1], rows[row, 2]
+        if not _decode_bgen_block(blocks[at:], size, allele, alleles, dosages[row]):
+            fault[0] = row + 1
+            return
+        at += size

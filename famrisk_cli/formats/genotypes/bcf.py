@@ -4,16 +4,27 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from famrisk_cli.data.arrays import Integers
+from famrisk_cli.data import compute as pc
+from famrisk_cli.data.arrays import (
+    Bytes,
+    Integers,
+    Text,
+    factorize,
+    positions,
+    take,
+    text_lengths,
+    to_arrow,
+)
+from famrisk_cli.data.arrays import text as text_of
 from famrisk_cli.errors import InputError
 from famrisk_cli.formats.genotypes.decoded import Sites, samples_named
 from famrisk_cli.formats.genotypes.seekable import SeekableText
 from famrisk_cli.formats.genotypes.vcf import (
+    ENDING,
     FIELDS,
     LONGEST_HEADER,
     PIECE_BYTES,
@@ -24,40 +35,25 @@ from famrisk_cli.formats.genotypes.vcf import (
     require_shared_blocks,
 )
 from famrisk_cli.formats.genotypes.vcf_fields import END_OF_CALL, NO_ALLELE, dosages_of
+from famrisk_cli.kernels.bcf import (
+    CALLS,
+    CELLS,
+    CONTIG,
+    FIXED_BYTES,
+    POS,
+    SPAN,
+    decode_bcf_calls,
+    decode_bcf_dosages,
+    find_fields,
+    scan_bcf,
+)
 from famrisk_cli.kernels.unpacking import NO_CALL
-from famrisk_cli.kernels.vcf import FIXED_COLUMNS, NO_FIELD
+from famrisk_cli.kernels.vcf import FIXED_COLUMNS, NO_FIELD, START
 from famrisk_cli.resources import budget, parallel_map, require_memory
 
 MAGIC = b"BCF\2"
-# The two lengths, CHROM, POS, the span, and the numbers of alleles, of people and of fields.
-RECORD_START = struct.Struct("<IIiii6xHI")
 TYPES = {0: "i1", 1: "i1", 2: "<i2", 3: "<i4", 5: "<f4", 7: "u1"}
-SIZES = {code: np.dtype(name).itemsize for code, name in TYPES.items()}
-ONE_BYTE_ALLELES, IMPOSSIBLE = 64, 3
 PARSING_ERRORS = (ValueError, LookupError, struct.error, TypeError)
-
-Record = tuple[str, str, int, str, str]
-
-
-def _integer(data: Any, at: int) -> tuple[int, int]:
-    """A typed integer, and where it ends."""
-    end = at + 1 + SIZES[data[at] & 15]
-    return int.from_bytes(data[at + 1 : end], "little"), end
-
-
-def _vector(data: Any, at: int) -> tuple[int, int, int]:
-    """A typed vector's type and length, and where its values start."""
-    count, start = _integer(data, at + 1) if data[at] >> 4 == 15 else (data[at] >> 4, at + 1)
-    return data[at] & 15, count, start
-
-
-def _fields(data: Any, at: int, count: int, people: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each FORMAT field's key, type, values per person and start."""
-    for _ in range(count):
-        key, at = _integer(data, at)
-        kind, width, at = _vector(data, at)
-        yield key, kind, width, at
-        at += people * width * SIZES[kind]
 
 
 def _allele_numbers(coded: Integers) -> Integers:
@@ -65,32 +61,20 @@ def _allele_numbers(coded: Integers) -> Integers:
     return np.where(is_end, END_OF_CALL, np.maximum((coded >> 1) - 1, NO_ALLELE))
 
 
-@cache
-def _counts_of_pairs(alt: int, alleles: int) -> Integers:
-    """The count for each pair of one-byte codes, which is what nearly every GT field holds."""
-    pairs = _allele_numbers(np.arange(1 << 16, dtype="<u2").view(np.int8).reshape(-1, 2))
-    counts = np.nan_to_num(dosages_of({"GT": pairs}, alt, ONE_BYTE_ALLELES), nan=NO_CALL)
-    return np.where(np.maximum(*pairs.T) < alleles, counts, IMPOSSIBLE).astype(np.int8)
-
-
 @dataclass(frozen=True, eq=False)
 class BcfSource(VcfSource):
-    def _decode_record(self, data: memoryview, at: int, row: int, out: np.ndarray) -> None:
+    def _decode_record(self, data: Bytes, at: int, row: int, out: np.ndarray) -> None:
+        """Any record, at tens of microseconds."""
         people, alt = len(self.samples), int(self.sites.alt[row])
         alleles = int(self.sites.listed_alleles[row])
-        if not self.has_dosages:
-            _, kind, width, start = next(_fields(data, at, 1, people))
-            if (kind, width) == (1, 2):
-                pairs, counts = np.ndarray(people, "<u2", data, start), out[:people]
-                if _counts_of_pairs(alt, alleles).take(pairs, 0, counts, "wrap").max() <= 2:
-                    return
         places = self.fields[self.sites.record[row]].tolist()
-        every = list(_fields(data, at, 1 + max(places), people))
+        every = np.empty((1 + max(places), 3), np.int64)
+        find_fields(data, len(data) - len(ENDING), at, people, every)
         fields = {
             name: np.ndarray((people, width), TYPES[kind], data, start)
             for name, place in zip(FIELDS, places, strict=True)
             if place != NO_FIELD
-            for _, kind, width, start in [every[place]]
+            for kind, width, start in [every[place].tolist()]
         }
         if "GT" in fields:
             fields["GT"] = _allele_numbers(fields["GT"])
@@ -98,13 +82,16 @@ class BcfSource(VcfSource):
         out[:people] = dosages if self.has_dosages else np.nan_to_num(dosages, nan=NO_CALL)
 
     def decode_run(self, rows: Integers, out: np.ndarray) -> None:
-        records = self.sites.record[rows]
-        start = int(self.starts[records[0]])
-        data = self.text.read(start, int(self.starts[records[-1] + 1]))
-        places = (self.starts[records] - start).tolist()
-        for row, at, own in zip(rows.tolist(), places, out, strict=True):
+        (data, table), people = self.read_run(rows), len(self.samples)
+        size, done = len(data) - len(ENDING), np.zeros(len(rows), bool)
+        if self.has_dosages:
+            decode_bcf_dosages(data, size, table, np.empty(people, np.int8), out, done)
+        else:
+            decode_bcf_calls(data, size, table, people, out, done)
+        for place in np.flatnonzero(~done).tolist():
+            row = int(rows[place])
             try:
-                self._decode_record(data, at, row, own)
+                self._decode_record(data, table[place, START], row, out[place])
             except PARSING_ERRORS as error:
                 label = self.sites.label(row)
                 raise InputError(f"{self.path}, at {label}: {error}. Mend the record.") from None
@@ -119,40 +106,47 @@ def _dictionary(header: str, kinds: str, *first: str) -> dict[int, str]:
     return {number: name for name, number in numbers.items()}
 
 
-def _whole_records(text: SeekableText, start: int) -> Iterator[tuple[bytes, int, int]]:
-    """For each record: a buffer that holds it, its place there, and the buffer's in the file."""
-    data, at = b"", 0
-    while start + at < text.size:
-        size = 8 + sum(struct.unpack_from("<II", data, at)) if len(data) >= at + 8 else 8
-        if at + size <= len(data):
-            yield data, at, start
-            at += size
-            continue
-        if start + at + size > text.size:
+def _scan(text: SeekableText, start: int, people: int) -> Iterator[tuple[Integers, Text]]:
+    """A stretch at a time: the numbers and the cells of `scan_bcf`, with places in the file."""
+    left = b""
+    while start < text.size:
+        size = 8 + sum(struct.unpack_from("<II", left)) if len(left) >= 8 else 8
+        if start + size > text.size:
             raise ValueError("its last record is cut short")
         require_memory(2 * size, f"Reading {text.path}")
-        reach = start + len(data)
+        reach = start + len(left)
         firsts = range(reach, reach + max(size, 2 * budget().threads * PIECE_BYTES), PIECE_BYTES)
         pieces = parallel_map(lambda first: text.read(first, first + PIECE_BYTES), firsts)
-        data, start, at = b"".join([data[at:], *pieces]), start + at, 0
+        data = np.frombuffer(b"".join([left, *pieces, ENDING]), np.uint8)
+        size, found = len(data) - len(ENDING), np.zeros(3, np.int64)
+        most = size // FIXED_BYTES + 1
+        numbers, ends = np.empty((most, CALLS + 1), np.int64), np.empty(CELLS * most + 1, np.int32)
+        scan_bcf(data, size, people, numbers, cells := np.empty(2 * size, np.uint8), ends, found)
+        count, reached, is_damaged = found.tolist()
+        if is_damaged:
+            raise ValueError(f"the record at byte {start + reached:,} is damaged")
+        ends = ends[: CELLS * count + 1]
+        buffers = [None, *(pa.py_buffer(own.copy()) for own in (ends, cells[: ends[-1]]))]
+        yield (
+            numbers[:count] + start * (np.arange(CALLS + 1) == CALLS),
+            pa.Array.from_buffers(pa.binary(), CELLS * count, buffers),
+        )
+        left, start = data[reached:size].tobytes(), start + reached
 
 
-def _scan(
-    text: SeekableText, body: int, header: str, people: int
-) -> Iterator[tuple[Record, int, str, int]]:
-    """Each record's variant, the place of its FORMAT fields, their keys, and any END."""
+def _described(header: str, numbers: Integers, cells: Text) -> tuple[Sites, Integers, list[str]]:
+    """The sites, each record's number among the distinct FORMATs, and those."""
     contigs, keys = _dictionary(header, "contig"), _dictionary(header, "FILTER|INFO|FORMAT", "PASS")
-    for data, at, offset in _whole_records(text, body):
-        shared, _, contig, pos, span, alleles, counts = RECORD_START.unpack_from(data, at)
-        if counts & 0xFFFFFF != people or pos == 2**31 - 1:
-            raise ValueError(f"a record on {contigs[contig]} is damaged")
-        calls, at, words = at + 8 + shared, at + RECORD_START.size, []
-        for _ in range(1 + alleles):
-            _, length, at = _vector(data, at)
-            words.append(data[at : (at := at + length)].decode())
-        names = ":".join(keys[field[0]] for field in _fields(data, calls, counts >> 24, people))
-        variant = (words[0], contigs[contig], pos + 1, words[1], ",".join(words[2:]))
-        yield variant, offset + calls, names, pos + span if span > len(words[1]) else 0
+    *words, fields = (take(cells, np.arange(at, len(cells), CELLS)) for at in range(CELLS))
+    ids, ref, alts = (pc.cast(own, pa.string()) for own in words)
+    is_named = positions(ids, text_of(["", "."])) < 0
+    ids = pc.if_else(to_arrow(is_named), ids, text_of([None])[0])
+    used, contig = np.unique(numbers[:, CONTIG], return_inverse=True)
+    chrom = take(text_of(contigs[number] for number in used.tolist()), contig)
+    codes, packed = factorize(fields)
+    formats = [":".join(keys[key] for (key,) in struct.iter_unpack("=I", own)) for own in packed]
+    pos = (numbers[:, POS] + 1).astype(np.int32)
+    return Sites.split(ids, chrom, pos, ref, alts), codes, formats
 
 
 def is_bcf(text: SeekableText) -> bool:
@@ -166,14 +160,18 @@ def open_bcf(text: SeekableText, id_delimiter: str | None) -> BcfSource:
         header = bytes(text.read(9, body)).decode(errors="replace").rstrip("\0\r\n")
         names = header[header.rindex("#CHROM\t") :].split("\t")[FIXED_COLUMNS:]
         samples = samples_named(names, path, id_delimiter)
-        listed = list(_scan(text, body, header, len(samples)))
+        scanned = [each for each in _scan(text, body, len(samples)) if len(each[0])]
+        if not scanned:
+            raise InputError(f"{path} has no variants. Check that it was written completely.")
+        numbers = np.concatenate([own for own, _ in scanned])
+        cells = pa.concat_arrays([own for _, own in scanned])
+        sites, codes, formats = _described(header, numbers, cells)
     except PARSING_ERRORS as error:
         raise InputError(f"Cannot read {path} as BCF: {error!r}. Copy it again.") from None
-    sites = Sites.of_records([record[0] for record in listed], path)
-    _, starts, formats, ends = zip(*listed, strict=True)
-    require_shared_blocks(path, set(formats), len(samples), has_ends=True)
-    fields, sex = field_places(list(formats)), np.zeros(len(samples), np.int8)
+    require_shared_blocks(path, formats, len(samples), has_ends=True)
+    fields, sex = field_places(formats)[codes], np.zeros(len(samples), np.int8)
     has_dosages = describe_fields(path, fields, sites)
-    coverage = coverage_of(header, path, sites, np.array(ends))
-    places = np.array([*starts, text.size])
+    is_longer = numbers[:, SPAN] > text_lengths(sites.variants.other_allele)[sites.alt == 1]
+    coverage = coverage_of(header, path, sites, (numbers[:, POS] + numbers[:, SPAN]) * is_longer)
+    places = np.append(numbers[:, CALLS], text.size)
     return BcfSource(text.file, samples, sex, sites, has_dosages, coverage, text, places, fields)

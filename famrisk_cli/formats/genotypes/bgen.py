@@ -5,8 +5,8 @@ probabilities of layout 2 are inflated and decoded here, on every thread.
 import os
 import sqlite3
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,10 +76,11 @@ class BgenSource(DecodedSource):
     compression: str | None
     is_indexed: bool
 
-    def _is_as_indexed(self, row: int, pos: int, alleles: list[bytes]) -> bool:
-        variants = self.variants
-        listed = [each[row].as_py().encode() for each in (variants.other_allele, variants.allele)]
-        return (pos, alleles) == (variants.pos[row], listed)
+    def _listed(self, rows: Integers) -> list[Any]:
+        """The position and alleles that the index has for each row."""
+        own = self.variants.take(rows)
+        alleles = (map(str.encode, each.to_pylist()) for each in (own.other_allele, own.allele))
+        return [*zip(own.pos.tolist(), *alleles, strict=True)]
 
     def _probabilities(self, record: bytes, at: int, alleles: int) -> bytes:
         if not self.compression:
@@ -91,34 +92,31 @@ class BgenSource(DecodedSource):
             return deflate.zlib_decompress(memoryview(record)[at + 4 :], size)
         return pa.decompress(memoryview(record)[at + 4 :], size, "zstd", asbytes=True)
 
-    def _decode(self, row: int, start: int, stop: int, alt: int, dosages: Floats) -> None:
-        record, fault = self.file.read(start, stop - start), np.zeros(1, np.int64)
-        try:
-            _, pos, alleles, at = _identifiers(record)
-            if self.is_indexed and not self._is_as_indexed(row, pos, alleles):
-                raise InputError(
-                    f"{self.path} does not have the variant at {self.sites.label(row)} that its "
-                    ".bgi lists. Index the file again, or delete the index."
-                )
-            block = self._probabilities(record, at + 4, len(alleles))
-        except DECODING_ERRORS as error:
-            raise _damaged(self.path, f"at {self.sites.label(row)}, {error}") from None
-        padded = np.frombuffer(block + bytes(8), np.uint8)
-        decode_bgen(padded, len(block), alt, len(alleles), dosages, fault)
+    def _decode(self, rows: Integers, out: Floats) -> None:
+        records, blocks, about = self.sites.record[rows], [], []
+        listed = self._listed(rows) if self.is_indexed else None
+        places = self.offsets[records], self.offsets[records + 1], self.sites.alt[rows]
+        for place, (start, stop, alt) in enumerate(np.transpose(places).tolist()):
+            record = self.file.read(start, stop - start)
+            try:
+                _, pos, alleles, at = _identifiers(record)
+                if listed and (pos, *alleles) != listed[place]:
+                    raise InputError(
+                        f"{self.path} does not have the variant at {self.sites.label(rows[place])} "
+                        "that its .bgi lists. Index the file again, or delete the index."
+                    )
+                blocks.append(self._probabilities(record, at + 4, len(alleles)))
+            except DECODING_ERRORS as error:
+                raise _damaged(self.path, f"at {self.sites.label(rows[place])}, {error}") from None
+            about.append((len(blocks[-1]), alt, len(alleles)))
+        joined, fault = b"".join([*blocks, bytes(8)]), np.zeros(1, np.int64)
+        decode_bgen(np.frombuffer(joined, np.uint8), np.array(about, np.int64), out, fault)
         if fault[0]:
-            raise _damaged(self.path, f"{self.sites.label(row)} is damaged or more than diploid")
+            label = self.sites.label(rows[fault[0] - 1])
+            raise _damaged(self.path, f"{label} is damaged or more than diploid")
 
-    @contextmanager
-    def decoder(self) -> Iterator[Decode]:
-        def decode(rows: Integers, out: Floats) -> None:
-            records = self.sites.record[rows]
-            about = rows, self.offsets[records], self.offsets[records + 1], self.sites.alt[rows]
-            for (row, start, stop, alt), dosages in zip(
-                np.transpose(about).tolist(), out, strict=True
-            ):
-                self._decode(row, start, stop, alt, dosages)
-
-        yield decode
+    def decoder(self) -> AbstractContextManager[Decode]:
+        return nullcontext(self._decode)
 
 
 def _indexed_records(file: InputFile, header: Any) -> list[Any] | None:
@@ -162,15 +160,9 @@ def open_bgen(name: str, sample_file: str | None, id_delimiter: str | None) -> B
             names = reader.samples if header.has_sample_ids and not sample_file else None
             indexed = _indexed_records(file, header)
             records = indexed or [
-                (
-                    each.fileoffset,
-                    each.rsid,
-                    each.chrom,
-                    each.pos,
-                    each.alleles[0],
-                    ",".join(each.alleles[1:]),
-                )
+                (each.fileoffset, each.rsid, each.chrom, each.pos, ref, ",".join(alts))
                 for each in reader
+                for ref, *alts in [each.alleles]
             ]
     except LIBRARY_ERRORS as error:
         raise _damaged(path, error) from None

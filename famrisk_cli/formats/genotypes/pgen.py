@@ -69,7 +69,7 @@ class PgenSource(DecodedSource):
         for start, stop in pairwise(edges):
             read(records[start:stop], out[start:stop], int(alts[start]))
         if self.has_dosages:
-            out[out < 0] = np.nan
+            np.copyto(out, np.nan, where=out < 0)
 
     @contextmanager
     def decoder(self) -> Iterator[Decode]:

@@ -59,21 +59,25 @@ class VcfSource(DecodedSource):
     starts: Integers
     fields: Integers
 
-    def decode_run(self, rows: Integers, out: np.ndarray) -> None:
-        records, fault = self.sites.record[rows], np.zeros(1, np.int64)
+    def read_run(self, rows: Integers) -> tuple[Bytes, Integers]:
+        """The content that holds these rows, and the table of them that the kernels take."""
+        sites, records = self.sites, self.sites.record[rows]
         start = int(self.starts[records[0]])
         text = _buffer(self.text, start, int(self.starts[records[-1] + 1]))
-        sites = self.sites
         described = self.starts[records] - start, sites.alt[rows], sites.listed_alleles[rows]
         columns = [*described, sites.may_be_haploid[rows], self.fields[records]]
-        table = np.column_stack(columns).astype(np.int64, order="C")
+        return text, np.column_stack(columns).astype(np.int64, order="C")
+
+    def decode_run(self, rows: Integers, out: np.ndarray) -> None:
+        (text, table), fault = self.read_run(rows), np.zeros(1, np.int64)
         if self.has_dosages:
             decode_dosages(text, table, out, fault)
         else:
             decode_calls(text, table, len(self.samples), out, fault)
         if fault[0]:
+            label = self.sites.label(rows[fault[0] - 1])
             raise InputError(
-                f"{self.path}, at {sites.label(rows[fault[0] - 1])}, does not have a haploid or "
+                f"{self.path}, at {label}, does not have a haploid or "
                 f"diploid genotype for each of its {len(self.samples):,} people, with alleles that "
                 "ALT lists and dosages from 0 to 2. Mend the line."
             )
