@@ -13,6 +13,7 @@ EXPORTS = {
     "VCF calls": (["vcf", "bgz"], "vcf.gz", "--vcf", []),
     "VCF dosages": (["vcf", "bgz", "vcf-dosage=DS-force"], "vcf.gz", "--vcf", ["dosage=DS"]),
     "BCF calls": (["bcf"], "bcf", "--bcf", []),
+    "BCF dosages": (["bcf", "vcf-dosage=DS-force"], "bcf", "--bcf", ["dosage=DS"]),
 }
 
 

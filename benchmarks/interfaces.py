@@ -1,7 +1,7 @@
 """Every command through the shell and Python, in each genotype format, at three sizes.
 
-A gap is Python over the shell, a format over bed by more than one pass of `qc` over that file, or
-time that grows faster than the number of people.
+A gap is Python over the shell, a format over bed by more than one pass of `qc` over that file, time
+that grows faster than the number of people, or a file that plink2 imports and scores sooner.
 """
 
 import json
@@ -14,12 +14,13 @@ import numpy as np
 from bed_reader import open_bed
 from pgenlib import PgenWriter
 
-from benchmarks.harness import THREADS, Row, Timing, famrisk, measure
-from benchmarks.inputs import EXPORTS, plink2
+from benchmarks.harness import THREADS, Row, Timing, famrisk, faster, measure
+from benchmarks.inputs import EXPORTS, exported, plink2, plink2_score, random_weights
 
 EXAMPLE = Path(__file__).parent.parent / "example_data"
 # People and variants of the large inputs. The small ones have a tenth of the people.
 SIZES = {"cohort": (12_007, 9_001), "families": (12_007, 1_009), "tables": (200_003, 101)}
+FEW_PEOPLE = 503, 200_003
 DESIGNS = {
     "cohort": {"prevalence": 0.2, "ld": 0.8, "missing_calls": 0.003},
     "families": {"prevalence": 0.3, "design": "three-generation", "ages": True},
@@ -176,8 +177,20 @@ def _formats(data: Path, out: Path, from_bed: dict[str, Timing]) -> Iterator[Row
         )
 
 
+def _few_people(work: Path) -> Iterator[Row]:
+    """Here the cost of each record counts for more than that of each call."""
+    (people, variants), out = FEW_PEOPLE, ("--out", work / "interfaces" / "few")
+    weights = random_weights(work, variants)
+    for name in EXPORTS:
+        for_us, for_plink2 = exported(work, name, people, variants)
+        ours = famrisk("score", *for_us, "--weights", weights, *out).seconds
+        theirs = plink2(*for_plink2, *plink2_score(weights), *out).seconds
+        yield faster(f"score, {name}, {people} x {variants:,}", ours, "plink2", theirs, 1)
+
+
 def run(work: Path) -> Iterator[Row]:
     found, large = _at_each_size(work / "interfaces"), work / "interfaces" / "large"
     for name, sizes in found.items():
         yield _interfaces(name, sizes)
     yield from _formats(large, large / "out", {name: own[-1][0] for name, own in found.items()})
+    yield from _few_people(work)
