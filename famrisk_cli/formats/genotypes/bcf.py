@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -143,6 +144,7 @@ def _described(header: str, numbers: Integers, cells: Text) -> tuple[Sites, Inte
     ids = pc.if_else(to_arrow(is_named), ids, text_of([None])[0])
     used, contig = np.unique(numbers[:, CONTIG], return_inverse=True)
     chrom = take(text_of(contigs[number] for number in used.tolist()), contig)
+    packed: list[Any]
     codes, packed = factorize(fields)
     formats = [":".join(keys[key] for (key,) in struct.iter_unpack("=I", own)) for own in packed]
     pos = (numbers[:, POS] + 1).astype(np.int32)

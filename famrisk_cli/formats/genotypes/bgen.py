@@ -5,9 +5,10 @@ probabilities of layout 2 are inflated and decoded here, on every thread.
 import os
 import sqlite3
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -92,12 +93,18 @@ class BgenSource(DecodedSource):
             return deflate.zlib_decompress(memoryview(record)[at + 4 :], size)
         return pa.decompress(memoryview(record)[at + 4 :], size, "zstd", asbytes=True)
 
+    def _read(self, records: Integers) -> Iterator[bytes]:
+        """Neighbours are read together."""
+        starts, stops = self.offsets[records].tolist(), self.offsets[records + 1].tolist()
+        edges = [0, *(np.flatnonzero(np.diff(records) > 1) + 1).tolist(), len(records)]
+        for first, end in pairwise(edges):
+            run = self.file.read(at := starts[first], stops[end - 1] - at)
+            yield from (run[starts[own] - at : stops[own] - at] for own in range(first, end))
+
     def _decode(self, rows: Integers, out: Floats) -> None:
-        records, blocks, about = self.sites.record[rows], [], []
+        blocks, counts = [], []
         listed = self._listed(rows) if self.is_indexed else None
-        places = self.offsets[records], self.offsets[records + 1], self.sites.alt[rows]
-        for place, (start, stop, alt) in enumerate(np.transpose(places).tolist()):
-            record = self.file.read(start, stop - start)
+        for place, record in enumerate(self._read(self.sites.record[rows])):
             try:
                 _, pos, alleles, at = _identifiers(record)
                 if listed and (pos, *alleles) != listed[place]:
@@ -108,9 +115,10 @@ class BgenSource(DecodedSource):
                 blocks.append(self._probabilities(record, at + 4, len(alleles)))
             except DECODING_ERRORS as error:
                 raise _damaged(self.path, f"at {self.sites.label(rows[place])}, {error}") from None
-            about.append((len(blocks[-1]), alt, len(alleles)))
+            counts.append(len(alleles))
+        about = np.column_stack([[*map(len, blocks)], self.sites.alt[rows], counts])
         joined, fault = b"".join([*blocks, bytes(8)]), np.zeros(1, np.int64)
-        decode_bgen(np.frombuffer(joined, np.uint8), np.array(about, np.int64), out, fault)
+        decode_bgen(np.frombuffer(joined, np.uint8), about, out, fault)
         if fault[0]:
             label = self.sites.label(rows[fault[0] - 1])
             raise _damaged(self.path, f"{label} is damaged or more than diploid")

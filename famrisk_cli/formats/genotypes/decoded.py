@@ -92,6 +92,7 @@ class _Rows:
     def __init__(self, source: "DecodedSource", count: int) -> None:
         people = len(source.samples)
         self.block: Block
+        self.array: np.ndarray
         if source.has_dosages:
             self.array = np.empty((count, people), np.float32)
             self.block = DosageBlock(self.array)
