@@ -5,6 +5,7 @@ probabilities of layout 2 are inflated and decoded here, on every thread.
 import os
 import sqlite3
 import struct
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
@@ -43,6 +44,10 @@ INDEX_QUERY = (
 CHECKED_RECORDS, CHECKED_IF_OLDER = 64, 4096
 LIBRARY_ERRORS = (ValueError, RuntimeError, OSError, IndexError, OverflowError, MemoryError)
 DECODING_ERRORS = (ValueError, struct.error, deflate.DeflateError, pa.ArrowException, OSError)
+# With fewer, a block inflates in less time than threads take to hand the GIL over.
+FEW_PEOPLE = 2000
+
+_in_turn = threading.Lock()
 
 
 def _damaged(path: Path, cause: object) -> InputError:
@@ -101,7 +106,8 @@ class BgenSource(DecodedSource):
             run = self.file.read(at := starts[first], stops[end - 1] - at)
             yield from (run[starts[own] - at : stops[own] - at] for own in range(first, end))
 
-    def _decode(self, rows: Integers, out: Floats) -> None:
+    def _inflated(self, rows: Integers) -> tuple[list[bytes], list[int]]:
+        """Each row's probability block, and its number of alleles."""
         blocks, counts = [], []
         listed = self._listed(rows) if self.is_indexed else None
         for place, record in enumerate(self._read(self.sites.record[rows])):
@@ -116,6 +122,11 @@ class BgenSource(DecodedSource):
             except DECODING_ERRORS as error:
                 raise _damaged(self.path, f"at {self.sites.label(rows[place])}, {error}") from None
             counts.append(len(alleles))
+        return blocks, counts
+
+    def _decode(self, rows: Integers, out: Floats) -> None:
+        with _in_turn if len(self.samples) < FEW_PEOPLE else nullcontext():
+            blocks, counts = self._inflated(rows)
         about = np.column_stack([[*map(len, blocks)], self.sites.alt[rows], counts])
         joined, fault = b"".join([*blocks, bytes(8)]), np.zeros(1, np.int64)
         decode_bgen(np.frombuffer(joined, np.uint8), about, out, fault)
