@@ -239,9 +239,9 @@ def on_one_thread() -> Iterator[None]:
 
 def resident_memory() -> int:
     """Bytes that the process holds now, where the system tells."""
-    status = Path("/proc/self/statm")
-    pages = int(status.read_text().split()[1]) if status.exists() else 0
-    return pages * os.sysconf("SC_PAGE_SIZE")
+    with suppress(FileNotFoundError), open("/proc/self/statm", "rb", buffering=0) as status:
+        return int(status.read(256).split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0
 
 
 def return_memory() -> None:

@@ -90,7 +90,10 @@ def lenient_sex(table: Table) -> Integers:
 
 def read_fam(path: Path) -> tuple[Samples, Integers]:
     table = _read_plink_table(path, FAM_COLUMNS, unused=("father_id", "mother_id", "status"))
-    return samples_of(table).require_unique(), lenient_sex(table)
+    samples = samples_of(table)
+    # On every thread, so that only their sorting is left to share a step with the sexes.
+    _ = samples.prints
+    return samples, run_each(samples.require_unique, partial(lenient_sex, table))[1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -184,7 +184,8 @@ def parse_pieces(
     is_mostly_skipped = 20 * len(types) < len(layout.names)
     count = min(3 * budget().threads - 1, MAX_SKIMMED if is_mostly_skipped else MAX_PIECES_AT_ONCE)
     read, reading = partial(_next_batch, pieces, count), f"Reading {path}"
-    batch, parsed_bytes, stored, has_decimal_commas = read(), 0, 0, False
+    # Nothing is parsed while the first batch is read, so it is a short one.
+    batch, parsed_bytes, stored, has_decimal_commas = _next_batch(pieces, 2), 0, 0, False
     while batch:
         require_memory(working := sum(_bytes_to_parse(each, layout) for each in batch), reading)
         places = [layout, *[below] * (len(batch) - 1)]
