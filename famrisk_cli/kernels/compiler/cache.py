@@ -16,7 +16,7 @@ from famrisk_cli.messages import warn
 
 COMPILER = Path(__file__).parent
 DIGEST_BYTES = 32
-KERNEL_IMPORT = rb"(?m)^from famrisk_cli\.kernels\.(?!compiler)(\w+) import"
+KERNEL_IMPORT = rb"\nfrom famrisk_cli\.kernels\.(?!compiler)(\w+) import"
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -45,16 +45,25 @@ def cache_folder() -> Path | None:
 
 
 @cache
+def _compiler_modules() -> list[Path]:
+    return sorted(COMPILER.glob("*.py"))
+
+
+@cache
+def _source(module: Path) -> tuple[bytes, list[Path]]:
+    """A module's hash, and the kernel modules that it imports."""
+    source = module.read_bytes()
+    names = dict.fromkeys(re.findall(KERNEL_IMPORT, source))
+    return hashlib.sha256(source).digest(), [COMPILER.with_name(f"{n.decode()}.py") for n in names]
+
+
+@cache
 def _source_digest(module: Path) -> str:
     """A hash of a kernel's module, the compiler, and the kernel modules that these import."""
-    paths, digest = [module, *sorted(COMPILER.glob("*.py"))], hashlib.sha256()
+    paths = [module, *_compiler_modules()]
     for path in paths:
-        source = path.read_bytes()
-        digest.update(source)
-        for name in re.findall(KERNEL_IMPORT, source):
-            if (imported := COMPILER.with_name(f"{name.decode()}.py")) not in paths:
-                paths.append(imported)
-    return digest.hexdigest()
+        paths += [imported for imported in _source(path)[1] if imported not in paths]
+    return hashlib.sha256(b"".join(_source(path)[0] for path in paths)).hexdigest()
 
 
 @cache

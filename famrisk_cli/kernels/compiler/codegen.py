@@ -98,7 +98,11 @@ def compile_checked(function: Callable[..., None], signature: Signature) -> Call
     return lambda words: entry(np.frombuffer(words, np.int64).ctypes.data)
 
 
-def compile_object(function: Callable[..., None], signature: Signature, machine: Any) -> bytes:
+def compile_object(
+    function: Callable[..., None], signature: Signature, cpu: tuple[str, str]
+) -> bytes:
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    machine = target.create_target_machine(*cpu, opt=3, codemodel="jitdefault", jit=True)
     entry = numba.cfunc(types.void(types.intp), **FLAGS)(_entry_point(function, signature))
     module = llvm.parse_assembly(entry.inspect_llvm())
     module.get_function(entry.native_name).name = "entry"

@@ -1,6 +1,5 @@
 """The decorators, and the way from a Python call to machine code."""
 
-import ctypes
 import os
 import struct
 import sys
@@ -13,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from famrisk_cli.kernels.compiler.cache import cache_key, read_code, store_code
+from famrisk_cli.kernels.compiler.loader import about_host, load_entry
 from famrisk_cli.resources import require_compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,26 +39,14 @@ def inline(function: Function) -> Function:
 @cache
 def _target_cpu() -> tuple[str, str]:
     """This CPU's name and features. NUMBA_CPU_NAME may ask for a plainer one that it can run."""
-    import llvmlite.binding as llvm
-
-    features = llvm.get_host_cpu_features()
-    asked = os.environ.get("NUMBA_CPU_NAME")
-    if asked == "generic" or (asked == "haswell" and features.get("avx2")):
+    features, asked = about_host("HostCPUFeatures"), os.environ.get("NUMBA_CPU_NAME")
+    if asked == "generic" or (asked == "haswell" and "+avx2" in features.split(",")):
         return asked, ""
-    return llvm.get_host_cpu_name(), features.flatten()
+    return about_host("HostCPUName"), ",".join(sorted(features.split(","), key=lambda f: f[1:]))
 
 
 def has_feature(name: str) -> bool:
     return f"+{name}" in _target_cpu()[1].split(",")
-
-
-def _target_machine() -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(*_target_cpu(), opt=3, codemodel="jitdefault", jit=True)
 
 
 @contextmanager
@@ -91,22 +79,15 @@ def _compiler() -> Iterator[Any]:
 
 
 def _load(function: Callable[..., None], signature: Signature) -> Callable[[bytes], None]:
-    import llvmlite.binding as llvm
-
     if CHECK_BOUNDS:
         with _compiler() as codegen:
             return codegen.compile_checked(function, signature)
-    key = cache_key(function, signature, llvm.get_process_triple(), _target_cpu())
+    key = cache_key(function, signature, about_host("ProcessTriple"), _target_cpu())
     if (code := read_code(key)) is None:
         with _compiler() as codegen:
-            code = codegen.compile_object(function, signature, _target_machine())
+            code = codegen.compile_object(function, signature, _target_cpu())
         store_code(key, code)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(engine.get_function_address("entry"))
-    entry.engine = engine  # The code lives as long as its engine.
-    return entry
+    return load_entry(code)
 
 
 def _marshal(arguments: tuple[Any, ...], words: list[int]) -> Signature:
