@@ -86,6 +86,8 @@ def _makespan(times: list[float], threads: int) -> float:
 class Probe:
     """Stands in for `resources.Pool`."""
 
+    threads = CORES
+
     def __init__(self) -> None:
         started = thread_time()
         llvm.initialize_native_target()

@@ -97,15 +97,15 @@ class Pool:
     """Threads that help a caller. Each wakes the next, so a short step wakes few of them."""
 
     def __init__(self, threads: int) -> None:
-        # One stands in for a caller that is waiting.
-        self._helpers = threads
+        self.threads = threads
         self._wanting: SimpleQueue[list[_Step] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
     def map(
         self, work: Callable[[Item], Outcome], items: list[Item], threads: int
     ) -> list[Outcome]:
-        while len(self._threads) < self._helpers:
+        # One more than the helpers, to stand in for a caller that is waiting.
+        while len(self._threads) < self.threads:
             thread = threading.Thread(target=self._serve, daemon=True)
             thread.start()
             self._threads.append(thread)
@@ -291,9 +291,12 @@ def require_compiler() -> None:
 
 
 def threads_within_memory(size: float, reserve: float = 0) -> int:
-    """How many threads can each take `size` bytes, and leave `reserve`. At least one."""
+    """How many threads can each take `size` bytes, and leave `reserve`. At least one.
+
+    Within a map it is one, since every item would count on the same memory.
+    """
     current = _budget.get(None)
-    if current is None or current.threads == 1:
+    if current is None or current.threads < max(2, current.pool.threads):
         return 1
     return max(1, min(current.threads, int((spare_memory() - reserve) // max(size, 1))))
 

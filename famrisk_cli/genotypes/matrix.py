@@ -40,7 +40,9 @@ def _joined(chunks: list[slice], most: int) -> list[slice]:
     """Runs of chunks, which keep the kernels' groups of rows. The last may have to be copied."""
     runs: list[list[slice]] = []
     for chunk in chunks[:-1]:
-        if not runs or len(runs[-1]) == most or (chunk.start - runs[-1][0].start) % GROUP:
+        first = runs[-1][0].start if runs else 0
+        has_room = runs and len(runs[-1]) < most and chunk.stop - first <= MAX_CHUNK_VARIANTS
+        if not has_room or (chunk.start - first) % GROUP:
             runs.append([])
         runs[-1].append(chunk)
     return [slice(run[0].start, run[-1].stop) for run in runs] + chunks[-1:]

@@ -11,15 +11,23 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.outcomes import Binary, Outcome
 from famrisk_cli.data.samples import MALE, UNKNOWN_SEX
 from famrisk_cli.data.variants import MITOCHONDRIAL, X, Y
-from famrisk_cli.genotypes.matrix import GenotypeMatrix, moments_of
+from famrisk_cli.genotypes.matrix import (
+    CHUNK_COPIES,
+    MAX_CHUNK_VARIANTS,
+    GenotypeMatrix,
+    moments_of,
+)
 from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.tails import two_sided_log_p
 from famrisk_cli.messages import progress
 from famrisk_cli.methods.association.linear import LinearTest
 from famrisk_cli.methods.association.logistic import ScoreTest
-from famrisk_cli.resources import require_memory
+from famrisk_cli.resources import require_memory, threads_within_memory
 from famrisk_cli.stats.basis import covariate_basis
+
+# For each variant of a chunk, and each outcome or covariate.
+SUM_BYTES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,6 +175,8 @@ def association_table(
     shape = (len(outcomes), len(fields(Associations)), matrix.shape[1])
     results = np.full(shape, np.nan)
     results[:, 0] = 0
+    sums = SUM_BYTES * (len(outcomes) + covariates.shape[1]) * min(shape[2], MAX_CHUNK_VARIANTS)
+    working = CHUNK_COPIES * matrix.chunk_bytes + sums
 
     def test_block(
         groups: list[_OutcomeGroup], places: Integers, rows: slice, block: Block
@@ -182,7 +192,7 @@ def association_table(
                 continue
             groups = _outcome_groups(outcomes, their_covariates, saddlepoint, residuals)
             test = partial(test_block, groups, places)
-            matrix.select_variants(variants).each_block(test)
+            matrix.select_variants(variants).each_block(test, most=threads_within_memory(working))
     # Files store a haploid call as two copies.
     copies = np.where(np.isin(matrix.variants.chrom, (Y, MITOCHONDRIAL)), 2.0, 1.0)
     results[:, 2:4] *= copies
