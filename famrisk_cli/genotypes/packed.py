@@ -17,7 +17,7 @@ from famrisk_cli.kernels.calls import (
     squeeze_people,
 )
 from famrisk_cli.kernels.compiler import Lanes
-from famrisk_cli.kernels.gaps import add_at_missing_calls
+from famrisk_cli.kernels.gaps import Search, add_at_missing_calls
 from famrisk_cli.kernels.products import (
     GROUP,
     SLACK,
@@ -101,6 +101,14 @@ def lookup_for(panels: Panels) -> Lookup:
     tables = aligned_zeros((TABLE_ROWS, panels.lanes), panels.data.dtype)
     index = np.empty(4 * min(MAX_TILE_PEOPLE, panels.data.shape[1]), np.uint8)
     return Lookup(tables, index, Lanes(panels.lanes))
+
+
+def search_of(values: Floats, sums: Floats, tile: int) -> Search:
+    # With a few more rows, the strides do not all start in one set of the cache.
+    rows = min(len(values), SEARCHED_ROWS) | 4
+    marks = np.empty((min(len(sums), tile) // PEOPLE_MULTIPLE, rows, 2), np.int64)
+    queue = np.empty(64 * rows + 1, np.int32)
+    return Search(values, sums, marks, queue, Lanes(min(sums.shape[1], 8)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,15 +217,9 @@ class PackedBlock:
         parallel_map(add, self._shares(sums.data.shape[1], PEOPLE_MULTIPLE))
 
     def add_at_missing(self, values: Floats, sums: Panels) -> None:
-        lanes, rows = Lanes(min(sums.lanes, 8)), min(len(self), SEARCHED_ROWS)
-
         def add(people: slice) -> None:
-            offsets, own = self.offsets + people.start // 4, sums.data[0, people]
-            strides = min(len(own), MAX_TILE_PEOPLE) // PEOPLE_MULTIPLE
-            # With these few more rows, the strides do not all start in one set of the cache.
-            marks = np.empty((strides, rows | 4, 2), np.int64)
-            queue = np.empty(64 * marks.shape[1] + 1, np.int32)
-            add_at_missing_calls(self.calls, offsets, values, own, marks, queue, lanes)
+            search = search_of(values, sums.data[0, people], MAX_TILE_PEOPLE)
+            add_at_missing_calls(self.calls, self.offsets + people.start // 4, search)
 
         parallel_map(add, self._shares(sums.data.shape[1], PEOPLE_MULTIPLE))
 

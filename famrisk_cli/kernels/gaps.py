@@ -1,5 +1,7 @@
 """Each person's missing calls: weighted."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from famrisk_cli.data.arrays import Bytes, Floats, Integers
@@ -27,20 +29,32 @@ def add_row(values: Floats, row: int, sums: Floats, person: int, lanes: Lanes) -
         store(sums, to, load(sums, to, lanes) + load(values, row * columns + column, lanes))
 
 
+class Search(NamedTuple):
+    """sums[i] += values[j] wherever person i has no call at row j, in no order.
+
+    `sums` has whole strides of people. `marks` is strides x rows x 2, for the calls that are
+    searched at a time, and `queue` has room for 64 calls a row and one more.
+    """
+
+    values: Floats
+    sums: Floats
+    marks: Integers
+    queue: Integers
+    lanes: Lanes
+
+
 @inline
-def _mark_missing(
-    calls: Bytes, offsets: Integers, byte: int, strides: int, marks: Integers
-) -> None:
-    """Bit 2 i + h of marks[stride, row, w] is for person 64 h + 32 w + i of the stride."""
+def mark_missing(calls: Bytes, offsets: Integers, first: int, search: Search, to: int) -> None:
+    """Bit 2 i + h of marks[s, to + row, w] is for person 64 h + 32 w + i of stride `first` + s."""
+    marks = search.marks
     for row in range(len(offsets)):
         start, ahead = offsets[row], offsets[min(row + AHEAD, len(offsets) - 1)]
-        for stride in range(strides):
-            at = byte + STRIDE * stride
+        for stride in range(min(len(marks), len(search.sums) // 128 - first)):
+            at = STRIDE * (first + stride)
             prefetch(calls, ahead + at)
-            first = load_words(calls, start + at, PAIR)
-            second = load_words(calls, start + at + 16, PAIR)
-            even, odd = first & ~(first >> 1) & LOW_BITS, second & ~(second >> 1) & LOW_BITS
-            store(marks, 2 * (stride * marks.shape[1] + row), even | (odd << 1))
+            low, high = load_words(calls, start + at, PAIR), load_words(calls, start + at + 16, PAIR)
+            even, odd = low & ~(low >> 1) & LOW_BITS, high & ~(high >> 1) & LOW_BITS
+            store(marks, 2 * (stride * marks.shape[1] + to + row), even | (odd << 1))
 
 
 @inline
@@ -54,24 +68,28 @@ def _list_marked(marks: Integers, word: int, rows: int, queue: Integers) -> np.u
 
 
 @inline
-def _add_marked(
-    marks: Integers, values: Floats, sums: Floats, first: int, queue: Integers, lanes: Lanes
-) -> None:
-    """For the stride of people from `first`. Meanwhile the sums of the next are fetched."""
+def add_marked(search: Search, first: int, start: int, stop: int) -> None:
+    """For the marks of these rows, from stride `first`.
+
+    It goes through all the rows for 64 people at a time, whose sums stay in the first-level cache.
+    Meanwhile the next people's are fetched.
+    """
+    values, sums, queue, lanes = search.values[start:stop], search.sums, search.queue, search.lanes
     columns, one = sums.shape[1], np.uint64(1)
-    for word in range(2):
+    for half in range(2 * min(len(search.marks), len(sums) // 128 - first)):
+        marks, word, person = search.marks[half >> 1], half & 1, 128 * (first + (half >> 1))
         item, count = np.uint64(0), _list_marked(marks, word, len(values), queue)
-        ahead = (first + 128 + 64 * word) * columns
-        stop = ahead + 64 * columns
+        ahead = (person + 128 + 64 * word) * columns
+        end = ahead + 64 * columns
         while item < count:
-            if width(lanes) >= 8 and ahead < stop:
+            if width(lanes) >= 8 and ahead < end:
                 prefetch(sums, ahead)
                 prefetch(sums, ahead + 8)
                 ahead += 16
             row = np.int64(queue[item])
             bits = load_word(marks, 2 * row + word)
             bit = trailing_zeros(bits)
-            add_row(values, row, sums, first + 32 * word + 64 * (bit & 1) + (bit >> 1), lanes)
+            add_row(values, row, sums, person + 32 * word + 64 * (bit & 1) + (bit >> 1), lanes)
             # A row with more marks goes to the back.
             bits &= bits - one
             store(marks, 2 * row + word, bits)
@@ -80,26 +98,9 @@ def _add_marked(
 
 
 @kernel
-def add_at_missing_calls(
-    calls: Bytes,
-    offsets: Integers,
-    values: Floats,
-    sums: Floats,
-    marks: Integers,
-    queue: Integers,
-    lanes: Lanes,
-) -> None:
-    """sums[i] += values[j] wherever person i has no call at row j, in no order.
-
-    It goes through many rows for 64 people at a time, whose sums stay in the first-level cache.
-    `sums` has whole strides of people. `marks` is strides x rows x 2 for the calls that are
-    searched at a time, and `queue` has room for 64 calls a row, and one more.
-    """
-    strides, tile, most = len(sums) // 128, max(1, len(marks)), max(1, marks.shape[1])
-    for first in range(0, strides, tile):
-        count = min(tile, strides - first)
-        for row in range(0, len(offsets), most):
-            _mark_missing(calls, offsets[row : row + most], STRIDE * first, count, marks)
-            for stride in range(count):
-                person = 128 * (first + stride)
-                _add_marked(marks[stride], values[row : row + most], sums, person, queue, lanes)
+def add_at_missing_calls(calls: Bytes, offsets: Integers, search: Search) -> None:
+    tile, rows = max(1, len(search.marks)), max(1, search.marks.shape[1])
+    for first in range(0, len(search.sums) // 128, tile):
+        for row in range(0, len(offsets), rows):
+            mark_missing(calls, offsets[row : row + rows], first, search, 0)
+            add_marked(search, first, row, row + rows)

@@ -21,6 +21,7 @@ from famrisk_cli.kernels.compiler.vectors import (
     store,
     zeros,
 )
+from famrisk_cli.kernels.gaps import Search, add_marked, mark_missing
 
 ENTRIES = 32
 TABLE, SIXTEEN, WORDS = Lanes(ENTRIES), Lanes(16), Lanes(8)
@@ -28,6 +29,8 @@ TABLE, SIXTEEN, WORDS = Lanes(ENTRIES), Lanes(16), Lanes(8)
 STRIP = 256
 # Four scores' tables for so many triples stay in the first-level cache.
 MAX_RUN = 64
+# A run's calls and index for so many strips take half of the second-level cache.
+TILE = 16
 MAX_SUM = 2**31 - 1
 PAIRS, BYTE_PAIRS, NIBBLES = 0x3333333333333333, 0x0303030303030303, 0x0F0F0F0F0F0F0F0F
 # For each variant of a triple, the entries where it has two copies, and those where it has none.
@@ -156,13 +159,21 @@ def _widen(own: Four, sums: Floats, at: int) -> None:
 
 
 @inline
-def _add_run(entries: Integers, first: int, length: int, index: Integers, sums: Floats) -> None:
-    """Each quarter of a strip keeps the sums of four scores in registers for the whole run."""
+def _add_run(
+    entries: Integers, first: int, length: int, index: Integers, sums: Floats, calls: Bytes, ahead: Integers
+) -> None:
+    """Each quarter of a strip keeps the sums of four scores in registers for the whole run.
+
+    The rows `ahead` are fetched meanwhile.
+    """
     zero, scores = zeros(entries, SIXTEEN), sums.shape[2]
+    fetched = (len(ahead) + scores - 1) // max(4, scores)
     for score in range(0, scores - 3, 4):
         for part in range(4 * len(sums)):
             a = b = c = d = (zero, zero, zero, zero)
-            to = (part * scores + score) * 64
+            to, start = (part * scores + score) * 64, (score * len(sums) + part) * fetched
+            for line in range(start, min(start + fetched, len(ahead) * TILE)):
+                prefetch(calls, ahead[line // TILE] + 64 * (line % TILE))
             for triple in range(length):
                 prefetch(sums, to + 64 * scores + 4 * triple)
                 places = _places(index, (part * index.shape[1] + triple) * 16)
@@ -185,18 +196,26 @@ def _add_run(entries: Integers, first: int, length: int, index: Integers, sums: 
 
 @kernel
 def add_triples(
-    calls: Bytes, offsets: Integers, tables: Tables, sums: Floats, index: Integers
+    calls: Bytes, offsets: Integers, tables: Tables, sums: Floats, index: Integers, search: Search
 ) -> None:
     """Add each person's entries of the tables to `sums`, which is strips x 4 x scores x 64.
 
-    `index` is scratch for a tile of strips: 4 strips x at least MAX_RUN x 16.
+    `index` is scratch for a tile of strips: 4 strips x at least MAX_RUN x 16. The `search` goes
+    along in the same tiles, while the calls are in the cache. It may have no values.
     """
-    tile = max(1, len(index) // 4)
-    for strip in range(0, len(sums), tile):
-        own, first = sums[strip : strip + tile], 0
+    for strip in range(0, len(sums), TILE):
+        own, first, searched = sums[strip : strip + TILE], 0, 0
         while first < tables.reach.shape[1]:
             length = _run_length(tables.reach, first)
             for triple in range(length):
                 _index_people(calls, offsets, first + triple, 64 * strip, len(own), index, triple)
-            _add_run(tables.entries, first, length, index, own)
+            start, stop = 3 * first, min(3 * (first + length), len(offsets))
+            if len(search.values):
+                if stop - searched > search.marks.shape[1]:
+                    add_marked(search, 2 * strip, searched, start)
+                    searched = start
+                mark_missing(calls, offsets[start:stop], 2 * strip, search, start - searched)
+            ahead = offsets[stop : stop + 3 * MAX_RUN]
+            _add_run(tables.entries, first, length, index, own, calls[64 * strip :], ahead)
             first += length
+        add_marked(search, 2 * strip, searched, len(offsets))

@@ -193,12 +193,13 @@ class _GroupSums:
                 fill_tables(values, panel.start, panel.stop, MASKS, tables, at_gaps, in_doubles)
 
         parallel_map(fill, spans(len(self.scores), SCORES_PER_PANEL))
-        if self.triples and tables:
-            assert isinstance(block, PackedBlock)
-            self.triples.add(block, tables)
+        incomplete = observed.incomplete[variants]
         if not self.gaps:
             values[:, MISSING, 1:] = at_gaps
-        elif (incomplete := observed.incomplete[variants]).any():
+        elif self.triples and tables:
+            assert isinstance(block, PackedBlock)
+            self.triples.add(block, tables, at_gaps if incomplete.any() else at_gaps[:0], self.gaps)
+        elif incomplete.any():
             own, at_gaps = _only(block, at_gaps, incomplete)
             own.add_at_missing(at_gaps, self.gaps)
         if in_doubles.any():

@@ -3,13 +3,10 @@
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
-from famrisk_cli.genotypes.packed import PackedBlock
-from famrisk_cli.genotypes.panels import aligned_zeros
-from famrisk_cli.kernels.triples import ENTRIES, MAX_RUN, STRIP, Tables, add_triples
+from famrisk_cli.genotypes.packed import PackedBlock, search_of
+from famrisk_cli.genotypes.panels import Panels, aligned_zeros
+from famrisk_cli.kernels.triples import ENTRIES, MAX_RUN, STRIP, TILE, Tables, add_triples
 from famrisk_cli.resources import parallel_map, thread_spans
-
-# A run's index for so many strips takes half of the second-level cache.
-TILE_STRIPS = 32
 
 
 class TripleSums:
@@ -23,11 +20,15 @@ class TripleSums:
         entries = aligned_zeros((-(-scores // 4), triples, min(scores, 4), ENTRIES), np.int32)
         return Tables(entries, np.empty((scores, triples), np.int32), self._middles)
 
-    def add(self, block: PackedBlock, tables: Tables) -> None:
+    def add(self, block: PackedBlock, tables: Tables, at_gaps: Floats, gaps: Panels) -> None:
+        """Also adds `at_gaps`, unless it is empty, to the `gaps` of those who have no call."""
+
         def add(share: slice) -> None:
             sums = self._sums[share]
-            index = aligned_zeros((4 * min(len(sums), TILE_STRIPS), MAX_RUN + 1, 16), np.int32)
-            add_triples(block.calls, block.offsets + share.start * STRIP // 4, tables, sums, index)
+            index = aligned_zeros((4 * min(len(sums), TILE), MAX_RUN + 1, 16), np.int32)
+            people = slice(STRIP * share.start, STRIP * share.stop)
+            search = search_of(at_gaps, gaps.data[0, people], STRIP * TILE)
+            add_triples(block.calls, block.offsets + people.start // 4, tables, sums, index, search)
 
         parallel_map(add, thread_spans(len(self._sums)))
 
