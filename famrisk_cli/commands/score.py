@@ -1,6 +1,6 @@
 """`famrisk score`."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from famrisk_cli.models.provenance import SCORE, Origin
 from famrisk_cli.models.references import ADJUSTED_ENDINGS, read_references
 from famrisk_cli.models.withheld import withheld_columns
 from famrisk_cli.options.score import ScoreOptions
+from famrisk_cli.resources import run_each
 from famrisk_cli.runtime.run import Run
 
 
@@ -91,7 +92,18 @@ def _write_scores(run: Run, options: ScoreOptions, samples: Samples, scores: lis
         scores, adjusted = adjust(run, options, samples, scores)
         tables["adjusted"] = dict(adjusted)
     references = {"references": [each.reference for each in scores]}
-    digest = file_digest(store(run.outputs, "reference", "reference", references))
+
+    def write_tables() -> None:
+        for what, columns in tables.items():
+            run.write_table(what, {**samples.columns(), **columns})
+
+    # The files are listed in the order in which they are first named.
+    for what in tables:
+        run.outputs.path(f"{what}.{options.format}")
+    _, path = run_each(
+        write_tables, partial(store, run.outputs, "reference", "reference", references)
+    )
+    digest = file_digest(path)
     for what, columns in tables.items():
         origins = {
             each.name + ending: Origin(
@@ -100,7 +112,7 @@ def _write_scores(run: Run, options: ScoreOptions, samples: Samples, scores: lis
             for each in scores
             for ending in (ADJUSTED_ENDINGS if what == "adjusted" else [""])
         }
-        run.write_with_origins(what, samples, columns, origins)
+        run.state_origins(what, samples, columns, origins)
 
 
 def _sound(scores: list[Scored]) -> list[Scored]:

@@ -23,7 +23,7 @@ from famrisk_cli.formats.weights import file_stem, read_weight_sets, read_weight
 from famrisk_cli.genotypes.keys import VariantKeys
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Shard, State
-from famrisk_cli.messages import Listener, listening, note, some, warn
+from famrisk_cli.messages import Listener, Recorder, listening, note, some, warn
 from famrisk_cli.methods.scoring.absent import Extent, Genome
 from famrisk_cli.methods.scoring.cohort import sum_plans
 from famrisk_cli.methods.scoring.outcome import MatchReport, settle
@@ -33,7 +33,7 @@ from famrisk_cli.models.provenance import behind_weights
 from famrisk_cli.models.training_ids import TrainingIds
 from famrisk_cli.options.declare import File, expand_names, listed
 from famrisk_cli.options.score import WeightsOptions
-from famrisk_cli.resources import require_memory, sizes_found
+from famrisk_cli.resources import parallel_map, require_memory, sizes_found
 
 if TYPE_CHECKING:
     from famrisk_cli.models.model import Scores
@@ -216,18 +216,22 @@ class Scorer:
         for part in states:
             for name, values in vars(observed).items():
                 values[part["counted"]] = part[name]
-        scores = scores.copy()
-        for (row, plan), own_sums, gaps, own_x in zip(
-            sound.items(), sums, unobserved, male_x, strict=True
-        ):
-            report, reference, fault = settle(plan, observed, self.matrix.variants, people, own_x)
-            scores[row] = self._judged(scores[row], report, fault)
-            if not scores[row].fault:
-                own_sums += plan.constant
-                shares = report.observed_shares(observed, people, gaps)
-                scores[row] = replace(
-                    scores[row], sums=own_sums, observed=shares, reference=reference
-                )
+
+        def settled(place: int) -> tuple[Scored, Recorder]:
+            plan, variants = plans[place], self.matrix.variants
+            with listening(told := Recorder()):
+                report, reference, fault = settle(plan, observed, variants, people, male_x[place])
+            score = self._judged(scores[rows[place]], report, fault)
+            if not score.fault:
+                sums[place] += plan.constant
+                shares = report.observed_shares(observed, people, unobserved[place])
+                score = replace(score, sums=sums[place], observed=shares, reference=reference)
+            return score, told
+
+        scores, rows = scores.copy(), [*sound]
+        for row, (score, told) in zip(rows, parallel_map(settled, range(len(rows))), strict=True):
+            scores[row] = score
+            told.replay()
         return scores
 
     def describe(self, score: Scored) -> None:

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -21,7 +21,16 @@ import pyarrow as pa
 import pyarrow.csv
 
 from famrisk_cli.data import compute as pc
-from famrisk_cli.data.arrays import join_text, text, text_bytes, to_arrow, whole, word
+from famrisk_cli.data.arrays import (
+    join_text,
+    strings,
+    text,
+    text_bytes,
+    to_arrow,
+    to_numpy,
+    whole,
+    word,
+)
 from famrisk_cli.errors import UsageError
 from famrisk_cli.formats.tables.formulas import FORMULA, disarmed
 from famrisk_cli.options.declare import File
@@ -33,6 +42,8 @@ if TYPE_CHECKING:
 CELLS_PER_PIECE = 100_000
 # Each column of a piece has a fixed cost, that of about sixty cells.
 MIN_ROWS_PER_PIECE = 320
+# Arrow writes fewer in the time that it takes to load a kernel.
+MANY_DOUBLES = 1_000_000
 TEXT_COLUMNS = (
     *("FID", "IID", "variant_id", "chrom", "effect_allele", "other_allele", "group"),
     "reason",
@@ -59,7 +70,24 @@ def _quoted(cells: Any) -> Any:
     return pc.if_else(pc.match_substring_regex(cells, '[\t\r\n"]'), wrapped, cells)
 
 
-def _tsv_lines(table: Any, text_columns: Iterable[int]) -> Any:
+def _with_decimals(table: Any, doubles: Sequence[int]) -> Any:
+    """These columns as Arrow would write them, in half the time."""
+    from famrisk_cli.kernels import decimals
+
+    columns, rows = table.columns, len(table)
+    values = np.stack([to_numpy(columns[index]) for index in doubles])
+    ends, scratch = np.empty(values.size + 1, np.int32), np.empty((4, rows), np.int64)
+    characters = np.empty(decimals.LONGEST * values.size + decimals.OVERRUN, np.uint8)
+    written = np.empty(len(values), bool)
+    decimals.write_decimals(values, decimals.POWERS, scratch, ends, characters, written)
+    cells = strings(ends, characters, (values == values).ravel())
+    for place in np.flatnonzero(written).tolist():
+        columns[doubles[place]] = cells.slice(rows * place, rows)
+    return pa.Table.from_arrays(columns, table.column_names)
+
+
+def _tsv_lines(table: Any, text_columns: Iterable[int], doubles: Sequence[int]) -> Any:
+    table = _with_decimals(table, doubles) if doubles else table
     for index in text_columns:
         if (safe := disarmed(cells := whole(table.column(index)))) is not cells:
             table = table.set_column(index, table.field(index), safe)
@@ -86,10 +114,12 @@ def write_tsv_rows(file: BinaryIO, table: Any) -> None:
     pieces = spans(len(table), max(MIN_ROWS_PER_PIECE, length))
     per_thread = 4 if length > MIN_ROWS_PER_PIECE else 2
     texts = [index for index, kind in enumerate(table.schema.types) if pa.types.is_string(kind)]
+    doubles = [index for index, kind in enumerate(table.schema.types) if pa.types.is_float64(kind)]
+    doubles = doubles if len(doubles) * len(table) >= MANY_DOUBLES else []
     lines: list[Any] = []
     for batch in spans(len(pieces), per_thread * budget().threads - 1):
         # One thread writes the last batch while the others start on this one.
-        tasks = [partial(_tsv_lines, table[rows], texts) for rows in pieces[batch]]
+        tasks = [partial(_tsv_lines, table[rows], texts, doubles) for rows in pieces[batch]]
         lines = run_each(partial(file.writelines, lines), *tasks)[1:]
     file.writelines(lines)
 

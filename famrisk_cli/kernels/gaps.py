@@ -52,7 +52,10 @@ def mark_missing(calls: Bytes, offsets: Integers, first: int, search: Search, to
         for stride in range(min(len(marks), len(search.sums) // 128 - first)):
             at = STRIDE * (first + stride)
             prefetch(calls, ahead + at)
-            low, high = load_words(calls, start + at, PAIR), load_words(calls, start + at + 16, PAIR)
+            low, high = (
+                load_words(calls, start + at, PAIR),
+                load_words(calls, start + at + 16, PAIR),
+            )
             even, odd = low & ~(low >> 1) & LOW_BITS, high & ~(high >> 1) & LOW_BITS
             store(marks, 2 * (stride * marks.shape[1] + to + row), even | (odd << 1))
 

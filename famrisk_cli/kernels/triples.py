@@ -160,7 +160,13 @@ def _widen(own: Four, sums: Floats, at: int) -> None:
 
 @inline
 def _add_run(
-    entries: Integers, first: int, length: int, index: Integers, sums: Floats, calls: Bytes, ahead: Integers
+    entries: Integers,
+    first: int,
+    length: int,
+    index: Integers,
+    sums: Floats,
+    calls: Bytes,
+    ahead: Integers,
 ) -> None:
     """Each quarter of a strip keeps the sums of four scores in registers for the whole run.
 

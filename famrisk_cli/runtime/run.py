@@ -142,9 +142,14 @@ class Run:
         self, what: str, samples: Samples | None, columns: Columns, origins: Mapping[str, "Origin"]
     ) -> None:
         """Write a table, after the IDs of any `samples`, and state what its columns are."""
+        self.write_table(what, {**samples.columns(), **columns} if samples else columns)
+        self.state_origins(what, samples, columns, origins)
+
+    def state_origins(
+        self, what: str, samples: Samples | None, columns: Columns, origins: Mapping[str, "Origin"]
+    ) -> None:
         from famrisk_cli.models.provenance import trained_on, write_origins
 
-        self.write_table(what, {**samples.columns(), **columns} if samples else columns)
         passed = {
             each: each.passed_on(self.outputs, self._scratch.holds)
             for each in trained_on(origins.values())

@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 
+from famrisk_cli.formats import outputs
 from famrisk_cli.formats.files import files_beside, one_version_of_each_input
 from famrisk_cli.formats.outputs import write_table
 from famrisk_cli.resources import spending
@@ -34,3 +35,23 @@ def test_each_run_lists_a_folder_anew(tmp_path):
         with one_version_of_each_input():
             assert [path.name for path in files_beside(tmp_path / "c.tsv", ".x", 1)] == expected
         (tmp_path / "c.x").touch()
+
+
+def test_many_doubles_are_written_as_arrow_writes_few(tmp_path, monkeypatch):
+    rng, count = np.random.default_rng(0), 20_000
+    round_ones = np.array([*(float(f"1e{k}") for k in range(-5, 10)), *2.0 ** np.arange(-19, 33)])
+    edges = [np.nextafter(round_ones, to) for to in (0, round_ones, np.inf)]
+    edges += [[0, -0.0, np.nan, 1e-6, np.nextafter(1e10, 0)], np.arange(3000) * 1000.0]
+    columns = {
+        "edges": np.resize(np.concatenate(edges), count),
+        "any": 10 ** rng.uniform(-6, 10, count),
+        "some with exponents": np.resize([1, 9e-7, np.nan, 1e10, np.inf], count),
+        "text": np.full(count, "a"),
+        "singles": -(10 ** rng.uniform(-5, 9, count)).astype(np.float32).astype(float),
+        "ties": rng.integers(1, 2**30, count) / 2.0 ** rng.integers(0, 19, count),
+        "short": rng.normal(size=count).round(4),
+    }
+    write_table(tmp_path / "few.tsv", columns)
+    monkeypatch.setattr(outputs, "MANY_DOUBLES", 1)
+    write_table(tmp_path / "many.tsv", columns)
+    assert (tmp_path / "many.tsv").read_text().split() == (tmp_path / "few.tsv").read_text().split()

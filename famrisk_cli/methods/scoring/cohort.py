@@ -28,13 +28,16 @@ MIN_CONTRADICTED = 5
 
 def _checked(plan: ScorePlan) -> Flags:
     """The A/T and C/G terms with a known frequency, unless that is of REF among several alleles."""
-    flags = plan.palindromic & ~np.isnan(plan.terms.frequency) & (plan.ambiguous == "auto")
+    if plan.ambiguous != "auto" or not plan.palindromic.any():
+        return np.zeros(len(plan.terms), bool)
+    flags = plan.palindromic & ~np.isnan(plan.terms.frequency)
     flags[plan.rival_of] = False
     return flags
 
 
 def _to_verify(plan: ScorePlan, people: int) -> Flags:
-    return _checked(plan) & (not plan.reference and people >= MIN_FOR_FREQUENCIES)
+    is_due = not plan.reference and people >= MIN_FOR_FREQUENCIES
+    return _checked(plan) if is_due else np.zeros(len(plan.terms), bool)
 
 
 def _controls(plan: ScorePlan) -> Integers:

@@ -94,8 +94,12 @@ class Observed:
         self.incomplete[variants] = called < block.people
 
     def of_effect_allele(self, terms: Terms) -> Floats:
-        counted = self.frequency[terms.variant]
-        return np.where(terms.swapped, 1 - counted, counted)
+        counted = self.frequency.take(terms.variant)
+        return (
+            np.subtract(1, counted, out=counted, where=terms.swapped)
+            if terms.swapped.any()
+            else counted
+        )
 
     def fill(self, terms: Terms) -> Floats:
         return np.where(np.isnan(terms.frequency), self.of_effect_allele(terms), terms.frequency)
