@@ -11,6 +11,7 @@ Run the command once before, so that its kernels are compiled.
 import ctypes
 import heapq
 import json
+import math
 import os
 import signal
 import sys
@@ -155,6 +156,33 @@ class Probe:
         finally:
             self._depth -= 1
 
+    def run_schedule(self, work: Callable[[Any], None], schedule: Any, threads: int) -> None:
+        """The mixture's threads stay in one kernel, so each phase of even pieces is timed whole."""
+        self._depth += 1
+        entered, drawn, site = thread_time(), 0, self.sites["methods/mixture/schedule.py"]
+
+        def until(stop: int) -> float:
+            schedule.counters[-1], started = drawn, thread_time()
+            work(schedule._replace(stop=stop))
+            return thread_time() - started
+
+        call, phases = min(until(0) for _ in range(3)), Counter(schedule.pieces[:, 0].tolist())
+        total = dealt = even = 0.0
+        for pieces in [*phases.values()] * len(schedule.starts):
+            total += (seconds := max(0, until(drawn + pieces) - call))
+            dealt += seconds * math.ceil(pieces / threads) / pieces
+            even += seconds * (pieces >= CORES)
+            drawn += pieces
+        dealt += threads * (call + WAKE_SECONDS)
+        self._depth -= 1
+        if self._depth:
+            self._saved += thread_time() - entered - dealt
+            self._inner_pieces += max(phases.values())
+            return
+        site.steps, site.pieces = site.steps + 3 * len(schedule.starts), site.pieces + drawn
+        site.work, site.dealt, site.even = site.work + total, site.dealt + dealt, site.even + even
+        self._not_serial += thread_time() - entered
+
     def figures(self) -> dict[str, float]:
         """In seconds. `serial` includes the steps' time under the GIL."""
         for timer in (signal.ITIMER_REAL, signal.ITIMER_PROF):
@@ -195,6 +223,11 @@ def main() -> None:
 
     probe = Probe()
     resources.Pool = lambda threads: probe
+    if sys.argv[1] in ("train", "gwas"):
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As famrisk does, before numpy is imported.
+        from famrisk_cli.methods.mixture import schedule
+
+        schedule.run_schedule = probe.run_schedule
     sys.argv += ["--threads", str(CORES)]
     try:
         famrisk()

@@ -81,7 +81,7 @@ def _tuning_table(search: Search, chosen: dict[Candidate, float]) -> Table:
 def _null_score(search: Search, h2: Floats) -> TrainedScore:
     """The null model, which is also the start of any other result."""
     problem = search.problem
-    z = _held_out_z(problem, _average(search.chosen()))
+    z = _held_out_z(problem, _average(search.chosen))
     return TrainedScore(
         np.zeros(len(problem.variances)),
         np.full(len(problem.outcome), np.nan),
@@ -93,7 +93,7 @@ def _null_score(search: Search, h2: Floats) -> TrainedScore:
 
 
 def _refit_task(search: Search) -> Task:
-    chosen, problem = search.chosen(), search.problem
+    chosen, problem = search.chosen, search.problem
     start = np.column_stack([np.mean(each.effects, axis=0) for each in chosen])
     priors = [each.prior for each in chosen]
     return Task(problem, problem.everyone, priors, 0 * start if search.grid.is_fixed else start)
@@ -123,7 +123,7 @@ def _solve_as_bolt(
 def _fitted_score(
     search: Search, null: TrainedScore, solution: Solution, effort: Effort
 ) -> TrainedScore:
-    chosen, problem = search.chosen(), search.problem
+    chosen, problem = search.chosen, search.problem
     held_out = null.held_out.copy()
     held_out[problem.held_out] = problem.scale * _average(chosen)
     converged = solution.change <= effort.tolerance

@@ -59,7 +59,7 @@ class MixtureProblem:
 def _parts(training: Training, trait: Trait, folds: int | None, seed: int) -> list[Integers]:
     """The people of each part, smallest first. Status plays no part, so traits share them."""
     families = training.families[trait.people]
-    count = folds or int(np.clip(len(np.unique(families)), 2, DEFAULT_FOLDS))
+    count = folds or int(np.clip(np.count_nonzero(np.bincount(families)), 2, DEFAULT_FOLDS))
     parts = assign_folds(training.matrix.samples.take(trait.people), None, count, seed, families)
     return sorted((trait.people[parts == part] for part in range(count)), key=len)
 
@@ -92,6 +92,10 @@ def split_traits(training: Training, folds: int | None, seed: int) -> list[Split
     return splits
 
 
+def _without(people: Integers, part: Integers) -> Integers:
+    return people[np.isin(people, part, invert=True, kind="table")]
+
+
 def pose_problems(
     training: Training, splits: Sequence[Split], allowance: Allowance
 ) -> list[MixtureProblem]:
@@ -116,7 +120,7 @@ def pose_problems(
             scale,
             trait.moments.sd**2 * trait.usable,
             everyone,
-            tuple(Fold(design(np.setdiff1d(trait.people, part)), design(part)) for part in used),
+            tuple(Fold(design(_without(trait.people, part)), design(part)) for part in used),
             split.parts,
             held_out,
             covariate_basis(covariates[held_out]),

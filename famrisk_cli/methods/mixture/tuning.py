@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.jobs import Checkpoint
 from famrisk_cli.methods.mixture.blocks import has_few_people
@@ -123,8 +124,9 @@ class Search:
 
         parallel_map(keep, [each for each in ranked[:SURVIVORS] if each.round == number])
 
+    @cached_property
     def chosen(self) -> dict[Candidate, float]:
-        """The best average of survivors found by adding one at a time, repeats allowed."""
+        """After the last round: the best average of survivors, drawn one at a time with repeats."""
         survivors = self.ranked()[:SURVIVORS]
         scores = np.column_stack([each.scores for each in survivors])
         drawn: list[int] = []
