@@ -15,6 +15,7 @@ from famrisk_cli.errors import FamriskError
 from famrisk_cli.options.commands import COMMANDS
 
 M_ARENA_MAX = -8
+CLOUD_STORES = ("pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs")
 
 
 class Stopped(BaseException):
@@ -54,6 +55,8 @@ def _run() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # The default thresholds make imports spend a tenth of their time looking for cycles.
     gc.set_threshold(100_000)
+    # Files are local, and Arrow's parquet does without its cloud stores if they cannot be imported.
+    sys.modules.update(dict.fromkeys(CLOUD_STORES))  # type: ignore[arg-type]
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
     address_limit = resource.getrlimit(resource.RLIMIT_AS)[0]

@@ -1,6 +1,6 @@
 """`famrisk qc`: people first, and then the variants among the people who pass, as in PLINK."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 
 import numpy as np
@@ -37,17 +37,27 @@ SUSPICIOUS_SHARE = 0.05
 FILTERS = ("geno", "maf", "mac", "hwe")
 
 
+def _in_pieces(work: Callable[[slice], Text], count: int) -> Text:
+    return pa.chunked_array(parallel_map(work, spans(count, MAX_PIECE)), pa.string())
+
+
 def _verdicts(failures: Mapping[str, Flags]) -> Text:
     """`pass`, or the filters that each one fails."""
-    bits = [fails.view(np.uint8) << bit for bit, fails in enumerate(failures.values())]
+    bits = [
+        fails.view(np.uint8) * np.uint8(1 << bit) for bit, fails in enumerate(failures.values())
+    ]
     combination = reduce(np.bitwise_or, bits)
     spellings = text(
         ",".join(name for bit, name in enumerate(failures) if number >> bit & 1) or "pass"
         for number in range(2 ** len(failures))
     )
-    pieces = spans(len(combination), MAX_PIECE)
-    verdicts = parallel_map(lambda rows: take(spellings, combination[rows]), pieces)
-    return pa.chunked_array(verdicts, pa.string())
+    passes = pa.repeat(spellings[0], min(len(combination), MAX_PIECE))
+
+    def spell(rows: slice) -> Text:
+        own = combination[rows]
+        return take(spellings, own) if own.any() else passes[: len(own)]
+
+    return _in_pieces(spell, len(combination))
 
 
 def _listable(variants: Variants, passing: Flags) -> Text:
@@ -62,7 +72,8 @@ def _listable(variants: Variants, passing: Flags) -> Text:
             "--extract list leaves them out. Give each variant its own ID, as with plink2 "
             "--set-all-var-ids."
         )
-    return take(names, passing & ~ambiguous)
+    listed = passing & ~ambiguous
+    return _in_pieces(lambda rows: take(names[rows], listed[rows]), len(names))
 
 
 def _filter_people(options: QcOptions, run: Run, matrix: GenotypeMatrix, calls: State) -> Flags:
@@ -76,9 +87,9 @@ def _filter_people(options: QcOptions, run: Run, matrix: GenotypeMatrix, calls: 
             "incomplete variants: run with --mind 1, and give its list to --extract."
         )
     columns = {"n_missing": calls["missing"], "call_rate": 1 - missing_rate}
-    run.write_table("people", matrix.samples.columns() | columns | {"qc": _verdicts(failures)})
-    kept = matrix.samples if passing.all() else matrix.samples.take(passing)
-    run.write_table("keep", kept.columns())
+    ids = matrix.samples.columns()
+    run.write_table("people", ids | columns | {"qc": _verdicts(failures)})
+    run.write_table("keep", ids if passing.all() else matrix.samples.take(passing).columns())
     return passing
 
 
@@ -143,7 +154,9 @@ def qc(options: QcOptions, run: Run) -> None:
         return {"missing": missing, "possible": possible, "tally": counted.sums}
 
     parts = run.parts(compute)
-    calls = {name: sum(part[name] for part in parts) for name in ("missing", "possible")}
+    calls = {
+        name: reduce(np.add, (part[name] for part in parts)) for name in ("missing", "possible")
+    }
     passing = _filter_people(options, run, matrix, calls)
     tallies = [part["tally"] for part in parts]
     sums = np.concatenate(tallies, axis=2) if len(parts) > 1 else tallies[0]

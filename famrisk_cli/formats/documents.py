@@ -5,6 +5,8 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.formats.files import InputFile
 from famrisk_cli.formats.outputs import Outputs
 from famrisk_cli.options.declare import File
+from famrisk_cli.resources import run_each
 from famrisk_cli.version import __version__
 
 ALWAYS_INLINE, MAX_INLINE = 1_100, 40_000
@@ -42,15 +45,13 @@ def _is_whole(values: np.ndarray, key: str) -> bool:
     return _array_key(values) == key or any(_array_key(each) == key for each in signed)
 
 
-def _plain(value: Any, stored: dict[str, np.ndarray], room: list[int]) -> Any:
+def _plain(value: Any, stored: list[tuple[Document, np.ndarray]], room: list[int]) -> Any:
     """`room` holds how many more numbers of long arrays may be written into the JSON itself."""
     if isinstance(value, np.ndarray) and value.size > ALWAYS_INLINE and value.dtype.kind in "fiub":
         room[0] -= value.size
         if room[0] < 0:
-            value = np.where(value != value, np.nan, value) if value.dtype.kind == "f" else value
-            key = _array_key(value)
-            stored[key] = value.ravel()
-            return {STORED: key, "shape": value.shape}
+            stored.append((entry := {STORED: None, "shape": value.shape}, value))
+            return entry
     if isinstance(value, np.ndarray | np.generic):
         return np.where(value != value, np.array(None), value).tolist()
     if isinstance(value, Mapping):
@@ -60,25 +61,31 @@ def _plain(value: Any, stored: dict[str, np.ndarray], room: list[int]) -> Any:
     return None if isinstance(value, float) and value != value else value
 
 
+def _keyed(entry: Document, values: np.ndarray) -> tuple[str, np.ndarray]:
+    values = np.where(values != values, np.nan, values) if values.dtype.kind == "f" else values
+    entry[STORED] = _array_key(values)
+    return entry[STORED], values.ravel()
+
+
 def write_document(
     outputs: Outputs, what: str, kind: str, content: Mapping[str, Any], version: int = 1
 ) -> Path:
     """Write `PREFIX.what.json`. Content may hold arrays; NaN becomes null."""
-    stored: dict[str, np.ndarray] = {}
+    stored: list[tuple[Document, np.ndarray]] = []
     document = {"kind": kind, "format_version": version, "famrisk_version": __version__}
     document |= _plain(content, stored, [MAX_INLINE])
-    encoded = json.dumps(document, indent=1, allow_nan=False)
-    outputs.path(f"{what}.json").write_text(encoded + "\n")
+    path = outputs.path(f"{what}.json")
     if stored:
-        import pyarrow.parquet
-
+        hashing = [partial(_keyed, *each) for each in stored]
+        parquet, *keyed = run_each(partial(import_module, "pyarrow.parquet"), *hashing)
         one_row = {
             key: pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(flat)])), to_arrow(flat))
-            for key, flat in stored.items()
+            for key, flat in keyed
         }
         with outputs.path(f"{what}.parquet").open("wb") as file:
-            pyarrow.parquet.write_table(pa.table(one_row), file, **PLAIN_PARQUET)
-    return outputs.path(f"{what}.json")
+            parquet.write_table(pa.table(one_row), file, **PLAIN_PARQUET)
+    path.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n")
+    return path
 
 
 def _stored_array(path: Path, entry: dict[str, Any]) -> np.ndarray:

@@ -155,7 +155,7 @@ def match_alleles(
     found = found if origin is None else np.where(found < 0, found, origin[found])
     _break_ties(weights, genotypes, found, fits)
     swapped, kind = (fits & SWAPPED).view(bool), fits & ~SWAPPED
-    reason = REASON_OF_FIT[fits]
+    reason = REASON_OF_FIT.take(fits)
     # As bytes, with every allele that is not one base as one more code.
     small = np.empty_like(weights.alleles, np.int8)
     effect, other = np.minimum(weights.alleles, COMPLEMENT_SUM + 1, out=small, casting="unsafe").T

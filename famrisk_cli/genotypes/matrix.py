@@ -110,12 +110,14 @@ class GenotypeMatrix:
     def of(sources: Sequence[Source]) -> "GenotypeMatrix":
         """The sources' variants in turn, for the people whom all have, in the first one's order."""
         first = sources[0]
-        found = [first.samples.join(source.samples) for source in sources]
+        # The filesets of chromosomes often share one list of people.
+        lists = dict.fromkeys(source.samples for source in sources)
+        found = {samples: first.samples.join(samples) for samples in lists}
         parts = tuple(
-            Part(source, np.arange(len(source.variants)), people)
-            for source, people in zip(sources, found, strict=True)
+            Part(source, np.arange(len(source.variants)), found[source.samples])
+            for source in sources
         )
-        shared = np.all([people >= 0 for people in found], axis=0)
+        shared = np.all([people >= 0 for people in found.values()], axis=0)
         matrix = GenotypeMatrix(parts, first.samples, first.sex)
         return matrix if shared.all() else matrix.select_people(shared)
 

@@ -33,7 +33,8 @@ MIN_PIECE, MAX_PIECE = 4096, 16_384
 
 def ratio(part: Floats | Integers, whole: Floats | Integers) -> Floats:
     """NaN where the whole is 0."""
-    return part / np.where(whole > 0, whole, np.nan)
+    shares = np.where(whole > 0, whole, np.nan)
+    return np.divide(part, shares, out=shares)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ import pyarrow as pa
 
 from famrisk_cli.data.samples import MAX_PEOPLE
 from famrisk_cli.errors import InputError
-from famrisk_cli.formats.layouts.weight_columns import is_reserved
 from famrisk_cli.formats.tables.delimited import CHUNK, COMPRESSIONS
 from famrisk_cli.formats.tables.table import PARQUET_SUFFIXES
 from famrisk_cli.genotypes.matrix import CHUNK_BYTES
@@ -130,6 +129,11 @@ class Glimpse:
     def names(self) -> list[str]:
         return self.cells(self.lines[0].lstrip("#"))
 
+    def scores(self) -> int:
+        from famrisk_cli.formats.layouts.weight_columns import is_reserved
+
+        return max(1, sum(not is_reserved(name) for name in self.names))
+
     def terms(self, chosen: Sequence[str], categorical: Collection[str]) -> int:
         """Of covariates: one for a number, and one for each level that is seen of a category."""
         from famrisk_cli.formats.covariates import MAX_LEVELS
@@ -231,7 +235,7 @@ def sizes_of(options: RunOptions) -> tuple[Sizes, Sizes]:
     )
     categorical = [name.partition("=")[0] for name in expand_names(given.get("categorical"))]
     terms = sum(table.terms(covariates, categorical) for table in tables["covar"])
-    scores = [max(1, sum(not is_reserved(name) for name in own.names)) for own in tables["weights"]]
+    scores = [own.scores() for own in tables["weights"]]
     chosen = expand_names(given.get("pred_cols") or given.get("score_col"))
     others = chosen or [name for own in tables["pred"] + tables["scores"] for name in own.names]
     return least, replace(

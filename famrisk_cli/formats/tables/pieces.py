@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -69,18 +69,24 @@ class _LongText:
         self._present, self._rows = np.empty(0, bool), 0
 
     def extend(self, columns: list[Any], expected_rows: int) -> None:
-        for column in columns:
-            (offsets, characters), row = text_bytes(column), self._rows
-            start, rows = int(self._offsets[row]), row + len(column)
-            stop = start + int(offsets[-1])
-            expected = stop * expected_rows // rows
-            self._characters = _with_room(self._characters, start, stop, expected)
-            self._offsets = _with_room(self._offsets, row + 1, rows + 1, expected_rows)
-            self._present = _with_room(self._present, row, rows, expected_rows)
-            self._characters[start:stop] = characters[: offsets[-1]]
-            np.add(offsets, start, out=self._offsets[row : rows + 1])
-            self._present[row:rows] = to_numpy(pc.is_valid(column)) if column.null_count else True
-            self._rows = rows
+        memory = [*map(text_bytes, columns)]
+        rows = [*accumulate(map(len, columns), initial=self._rows)]
+        sizes = (int(offsets[-1]) for offsets, _ in memory)
+        starts = [*accumulate(sizes, initial=int(self._offsets[self._rows]))]
+        expected = starts[-1] * expected_rows // max(1, rows[-1])
+        self._characters = _with_room(self._characters, starts[0], starts[-1], expected)
+        self._offsets = _with_room(self._offsets, rows[0] + 1, rows[-1] + 1, expected_rows)
+        self._present = _with_room(self._present, rows[0], rows[-1], expected_rows)
+
+        def copy(piece: int) -> None:
+            (offsets, characters), column = memory[piece], columns[piece]
+            own = slice(rows[piece], rows[piece + 1])
+            self._characters[starts[piece] : starts[piece + 1]] = characters[: offsets[-1]]
+            np.add(offsets[1:], starts[piece], out=self._offsets[1:][own])
+            self._present[own] = to_numpy(pc.is_valid(column)) if column.null_count else True
+
+        parallel_map(copy, range(len(columns)))
+        self._rows = rows[-1]
 
     def finished(self) -> Any:
         offsets, present = self._offsets[: self._rows + 1], self._present[: self._rows]
@@ -96,12 +102,16 @@ class _Numbers:
     def extend(self, columns: list[Any], expected_rows: int) -> None:
         if self._holds_text:
             return
-        rows = self._rows + sum(map(len, columns))
-        self._values = _with_room(self._values, self._rows, rows, expected_rows)
+        rows = [*accumulate(map(len, columns), initial=self._rows)]
+        self._values = _with_room(self._values, rows[0], rows[-1], expected_rows)
+        self._rows = rows[-1]
+
+        def copy(piece: int) -> None:
+            values = to_numpy(pc.cast(columns[piece], pa.float64()))
+            self._values[rows[piece] : rows[piece + 1]] = values
+
         try:
-            for column in columns:
-                start, self._rows = self._rows, self._rows + len(column)
-                self._values[start : self._rows] = to_numpy(pc.cast(column, pa.float64()))
+            parallel_map(copy, range(len(columns)))
         except (pa.ArrowInvalid, UnicodeDecodeError):
             self._holds_text = True
 

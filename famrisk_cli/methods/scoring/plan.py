@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from famrisk_cli.genotypes.rivals import rival_alleles
 from famrisk_cli.kernels.matching import hash_score
 from famrisk_cli.methods.scoring.absent import Absent, Extent, Genome, place_absent
 from famrisk_cli.methods.scoring.sums import ADDITIVE, Terms, expected_values, variances
+from famrisk_cli.resources import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,9 +228,13 @@ class Planner:
         )
         # A table that matches whole and in order shares its arrays among its scores.
         is_whole = len(used) == len(values) and _is_ascending(used)
-        own = slice(None) if is_whole else used
-        shapes = self._per_copies(used)
-        terms = Terms(match.variant[own], match.swapped[own], values[own], shapes, frequency[own])
+        columns = [match.variant, match.swapped, values, hashes, match.flipped, match.palindromic]
+        if not is_whole:
+            columns = parallel_map(methodcaller("take", used.astype(np.intp)), columns)
+        variant, swapped, weight, own_hashes, flipped, palindromic = columns
+        # With no frequencies, one NaN stands for all.
+        known = frequency[: len(used)] if is_whole or not frequency.strides[0] else frequency[used]
+        terms = Terms(variant, swapped, weight, self._per_copies(used), known)
         unused = np.flatnonzero(in_score & (reason != Reason.USED))
         lacking = unused[np.isin(reason[unused], _UNOBSERVED)]
         lacking = lacking[place[lacking] >= 0] if frozen else lacking
@@ -245,9 +251,9 @@ class Planner:
             bool(weights.variants.pos.any()),
             frozen.ambiguous if frozen and self.ambiguous != "keep" else self.ambiguous,
             terms,
-            hashes[own],
-            match.flipped[own],
-            match.palindromic[own],
+            own_hashes,
+            flipped,
+            palindromic,
             *self._rivals(terms, absent, used),
             Dropped(
                 weights.variants.take(unused),
