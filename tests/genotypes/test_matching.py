@@ -5,6 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from famrisk_cli import InputError
+from famrisk_cli.data.arrays import text
+from famrisk_cli.data.variants import Variants
+from famrisk_cli.genotypes.keys import VariantKeys
+from famrisk_cli.genotypes.matching import match_alleles
 from tests.reference.filesets import random_calls, write_fileset
 from tests.reference.scoring import reasons, run_score, sums, weights_table
 
@@ -171,3 +175,24 @@ def test_absent_means_reference_only_by_the_flag(tmp_path):
     (tmp_path / "genome.fa.fai").write_text("chr1\t8040\t6\t60\t61\n")
     result = score(tmp_path, table, absent_is_reference=True, fasta=tmp_path / "genome.fa")
     assert_allclose(sums(result), EXPECTED + 20)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_walking_along_sorted_sites_finds_what_the_hash_table_does(shuffled):
+    rng = np.random.default_rng(1)
+
+    def keys(pos):
+        alleles = [text(rng.choice([*"ACGT"], len(pos))) for _ in range(2)]
+        unnamed = text([None] * len(pos))
+        return VariantKeys(Variants.of(unnamed, text("1" * len(pos)), pos, *alleles))
+
+    genotypes = keys(np.sort(rng.integers(0, 2000, 3000)))
+    wanted = np.cumsum(rng.choice([0, 1, 2, 60], 500, p=[0.2, 0.4, 0.35, 0.05]))
+    weights = keys(rng.permutation(wanted) if shuffled else wanted)
+    assert genotypes.are_sites_sorted
+    walked = match_alleles(weights, genotypes, "keep")
+    genotypes.are_sites_sorted = False
+    hashed = match_alleles(weights, genotypes, "keep")
+    assert (walked.reason == 0).sum() > 50
+    for name in ("variant", "swapped", "reason"):
+        assert np.array_equal(getattr(walked, name), getattr(hashed, name))

@@ -228,6 +228,7 @@ class Planner:
         )
         # A table that matches whole and in order shares its arrays among its scores.
         is_whole = len(used) == len(values) and _is_ascending(used)
+        columns: list[np.ndarray]
         columns = [match.variant, match.swapped, values, hashes, match.flipped, match.palindromic]
         if not is_whole:
             columns = parallel_map(methodcaller("take", used.astype(np.intp)), columns)
