@@ -4,7 +4,7 @@ Block Lanczos from a random start, with full reorthogonalisation, and thick rest
 memory. Vectors are rows, in single precision.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,7 +102,7 @@ def _whole(product: Product, size: int, count: int) -> Eigenpairs:
 
 
 def leading_eigenpairs(
-    product: Product, start: Floats, count: int, goals: list[Callable[[int, float], bool]]
+    product: Product, start: Floats, count: int, goals: Sequence[Callable[[int, float], bool]]
 ) -> Iterator[Eigenpairs]:
     """What has been found as each goal is met, until the last is. `start` is BLOCK random rows.
 
