@@ -126,24 +126,26 @@ def _second_thread(what: str, one: float, two: float) -> Row:
     return Row(f"{what}: two threads", measured, *target)
 
 
-def _many_cores(what: str, one: float, *arguments: object) -> Row:
+def _many_cores(what: str, one: float | None, *arguments: object) -> Row:
+    """Without the time on `one` thread, the speed-up is over the probe's own CPU time."""
     lines = measure(sys.executable, "-m", "benchmarks.probe", *arguments).output.splitlines()
     found = json.loads(next(line for line in lines if line.startswith('{"total"')))
     return Row(
         f"{what}: 64 cores",
         f"serial share {found['serial'] / found['total']:.0%}; "
         f"{found['in_even_steps'] / found['in_steps']:.0%} of parallel work in 64 even pieces or "
-        f"more; projected {one / found['projected']:.1f}x",
+        f"more; projected {(one or found['total']) / found['projected']:.1f}x",
     )
 
 
 def run(work: Path) -> Iterator[Row]:
     (work / "cores").mkdir(exist_ok=True)
-    out, large = ("--out", work / "cores" / "out"), biobank_jobs(work)
-    for what, arguments in (genotype_jobs(work) | table_jobs(work) | large).items():
+    out = ("--out", work / "cores" / "out")
+    for what, arguments in (genotype_jobs(work) | table_jobs(work)).items():
         # The first of two runs compiles the kernels.
-        two = None if what in large else famrisk(*arguments, *out).seconds
+        two = famrisk(*arguments, *out).seconds
         one = measure(FAMRISK, *arguments, *out, "--threads", 1).seconds
-        if two:
-            yield _second_thread(what, one, two)
+        yield _second_thread(what, one, two)
         yield _many_cores(what, one, *arguments, *out)
+    for what, arguments in biobank_jobs(work).items():
+        yield _many_cores(what, None, *arguments, *out)
