@@ -6,12 +6,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 FAMRISK ?= $(BIN)/famrisk
 DEVELOPMENT := .venv/development
 COHORT := example_data/cohort
-# Every benchmark but BOLT-LMM's, which takes 45 minutes.
-BENCHMARKS ?= $(filter-out bolt,$(basename $(notdir $(shell grep -l '^def run.work' benchmarks/*.py))))
+BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^def run.work' benchmarks/*.py)))
 SIZE ?= full
 RESULTS ?= reproduction
 
-.PHONY: demo test test-bounds lint example-data docs bench bench-bolt reproduce reproduce-lasso
+.PHONY: demo test test-bounds lint example-data docs bench reproduce reproduce-lasso
 .DELETE_ON_ERROR:
 
 demo: $(FAMRISK)
@@ -47,9 +46,6 @@ docs: $(BIN)/famrisk
 
 bench: $(DEVELOPMENT)
 	$(BIN)/python -m benchmarks $(BENCHMARKS)
-
-bench-bolt: $(DEVELOPMENT)
-	$(BIN)/python -m benchmarks bolt
 
 reproduce: $(BIN)/famrisk
 	$(BIN)/python -m benchmarks.reproduce_prs_fh --size $(SIZE) --out $(RESULTS)

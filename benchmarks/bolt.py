@@ -1,4 +1,4 @@
-"""BOLT-LMM's fits of the linked cohort, up to 20 minutes each, which `mixture` is compared with."""
+"""One fixed prior, fitted by BOLT-LMM and by famrisk, on simulated people and on real mice."""
 
 import re
 from collections.abc import Iterator
@@ -6,42 +6,55 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import bolt_oracle
-from benchmarks.harness import THREADS, Row, measure
-from benchmarks.linked_cohort import ARCHITECTURES, linked_cohort
+from benchmarks.harness import Row, famrisk, measure
+from benchmarks.linked_cohort import linked_cohort
+from tests.reference.mice import unpack_mice
 
-# BOLT-LMM also computes association statistics, which are left out of its time.
-FITTING_STEPS = (
-    "SnpData setup",
-    "covariate data setup + Bolt initialization",
-    "fitting variance components",
-    "estimating mixture parameters",
-    "computing and writing betas",
-)
+MICE = Path("/usr/share/doc/gemma/example")
+P, F2, MIN_CORRELATION = 0.02, 0.1, 0.99
+SLICE_PEOPLE, SLICE_VARIANTS = 4000, "rs8001-rs12000"
 
 
-def finished_fit(folder: Path, trait: str) -> tuple[float, pd.Series] | None:
-    """The seconds of BOLT-LMM's fitting steps and its weights, if it has run to its end."""
-    log = folder / f"bolt_{trait}.log"
-    text = log.read_text() if log.exists() else ""
-    if "Total elapsed time" not in text:
-        return None
-    times = dict(re.findall(r"Time for (.+) = (\S+) sec", text))
-    betas = pd.read_csv(folder / f"bolt_{trait}.betas", sep="\t", index_col="SNP")
-    return sum(float(times[step]) for step in FITTING_STEPS), betas["BETA"]
+def _compare(what: str, prefix: Path, pheno: Path, trait: str) -> Row:
+    log, betas = prefix.with_suffix(".bolt.log"), prefix.with_suffix(".betas")
+    if not log.exists():
+        timing = measure(
+            *("bolt", "--bfile", prefix, "--phenoFile", pheno, "--phenoCol", trait),
+            *("--lmmInfOnly", "--pEst", P, "--varFrac2Est", F2, "--numThreads", 1),
+            *("--statsFile", prefix.with_suffix(".stats"), "--predBetasFile", betas),
+            # These shorten its association tests and its estimate of h2, which both sides use.
+            *("--numLeaveOutChunks", 2, "--numCalibSnps", 2, "--h2EstMCtrials", 3, "--noMapCheck"),
+        )
+        log.write_text(timing.output)
+    (h2,) = re.findall(r"heritability: h2g = (\S+)", log.read_text())
+    famrisk(
+        *("train", "--bfile", prefix, "--pheno", pheno, "--pheno-col", trait, "--out", prefix),
+        *("--prior-p", P, "--prior-f2", F2, "--prior-alpha", -1, "--h2", h2, "--no-plots"),
+        repeats=1,
+    )
+    ours = pd.read_csv(f"{prefix}.weights.tsv", sep="\t", index_col="variant_id")[trait]
+    correlation = ours.corr(pd.read_csv(betas, sep="\t", index_col="SNP")["BETA"])
+    return Row(
+        f"mixture with a fixed prior, correlation with BOLT-LMM's betas, {what}",
+        f"{correlation:.5f}",
+        f"above {MIN_CORRELATION}",
+        correlation > MIN_CORRELATION,
+    )
 
 
 def run(work: Path) -> Iterator[Row]:
-    yield from bolt_oracle.run(work)
-    folder = linked_cohort(work)
-    for trait in ARCHITECTURES:
-        if finished_fit(folder, trait) is None:
-            out = folder / f"bolt_{trait}"
-            timing = measure(
-                *("bolt", "--bfile", folder / "train", "--phenoFile", folder / "pheno.tsv"),
-                *("--phenoCol", trait, "--lmm", "--LDscoresUseChip", "--numThreads", THREADS),
-                *("--statsFile", f"{out}.stats", "--predBetasFile", f"{out}.betas"),
-            )
-            Path(f"{out}.log").write_text(timing.output)
-        if fit := finished_fit(folder, trait):
-            yield Row(f"BOLT-LMM's fitting steps, {trait} trait", f"{fit[0]:.0f} s")
+    cohort, folder = linked_cohort(work), work / "bolt_oracle"
+    folder.mkdir(exist_ok=True)
+    people = (cohort / "train.fam").read_text().splitlines(keepends=True)
+    (folder / "keep.txt").write_text("".join(people[:SLICE_PEOPLE]))
+    measure(
+        *("plink2", "--bfile", cohort / "train", "--keep", folder / "keep.txt", "--memory", 1000),
+        *("--snps", SLICE_VARIANTS, "--make-bed", "--out", folder / "slice"),
+    )
+    yield _compare("4,000 x 4,000 linked", folder / "slice", cohort / "pheno.tsv", "sparse")
+    mice, table = unpack_mice(MICE, folder)
+    measure(
+        *("plink2", "--bfile", mice, "--maf", 0.01, "--nonfounders", "--memory", 1000),
+        *("--make-bed", "--out", folder / "common_in_mice"),
+    )
+    yield _compare("real mice", folder / "common_in_mice", table, "a")

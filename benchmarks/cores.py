@@ -9,7 +9,7 @@ from benchmarks import evaluate, gwas, gwas_mixed, pedigrees
 from benchmarks.followed_cohort import simulate
 from benchmarks.harness import FAMRISK, Row, famrisk, measure
 from benchmarks.inputs import random_weights, square_fileset
-from benchmarks.mixture_linkage import PEOPLE, cohort
+from benchmarks.mixture import PEOPLE, cohort
 from benchmarks.mosaics import Genome
 from benchmarks.related_cohort import RelatedCohort
 from benchmarks.sumstats import SEED

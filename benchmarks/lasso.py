@@ -1,4 +1,4 @@
-"""The LASSO on the linked cohort: tuned against bigstatsr, and one path against adelie.
+"""The LASSO on the cohort of `mixture`: tuned beside LDAK and bigstatsr, and one path beside adelie.
 
 A peer's fit is kept beside the cohort. Delete its log there to time it again.
 """
@@ -10,27 +10,28 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import (
     PEER_PYTHON,
     RSCRIPT,
     THREADS,
     Row,
-    Timing,
     at_most,
-    famrisk,
     faster,
     measure,
     within,
 )
 from benchmarks.inputs import square_fileset
-from benchmarks.linked_cohort import (
-    ARCHITECTURES,
-    held_out_outcome,
-    held_out_scores,
-    linked_cohort,
+from benchmarks.mixture import (
+    PEOPLE,
+    accuracy,
+    cohort,
+    ldak_elastic,
+    new_scores,
+    outcome_table,
+    trained,
 )
+from benchmarks.mosaics import TRAITS, Genome
 from famrisk_cli.formats.genotypes.bed import open_bed
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
 from famrisk_cli.genotypes.panels import Panels
@@ -41,56 +42,44 @@ PASS_VARIANTS = 8192
 PEERS = {"bigstatsr": (RSCRIPT, "bigstatsr_lasso.R"), "adelie": (PEER_PYTHON, "adelie_path.py")}
 
 
-def _peer(name: str, folder: Path, trait: str) -> tuple[float, pd.Series]:
+def _peer(name: str, prefix: Path, trait: str) -> tuple[float, pd.Series]:
     """The seconds of its fit, without start-up or conversion, and its weights."""
-    log, weights = folder / f"{name}_{trait}.log", folder / f"{name}_{trait}.weights"
+    log, weights = (Path(f"{prefix}_{trait}_{name}.{ending}") for ending in ("log", "weights"))
     if not log.exists():
         program, script = PEERS[name]
+        arguments = prefix, outcome_table(prefix, trait), THREADS, weights
         path = Path(__file__).with_name("peers") / script
-        timing = measure(program, path, folder, trait, THREADS, weights, OPENBLAS_NUM_THREADS="1")
-        log.write_text(timing.output)
+        log.write_text(measure(program, path, *arguments, OPENBLAS_NUM_THREADS="1").output)
     (seconds,) = re.findall(r"Seconds of fitting: (\S+)", log.read_text())
-    ids = pd.read_csv(folder / "train.bim", sep="\t", header=None)[1]
+    ids = pd.read_csv(f"{prefix}.bim", sep="\t", header=None)[1]
     return float(seconds), pd.Series(np.loadtxt(weights), ids)
 
 
-def _ours(folder: Path, trait: str, *options: object) -> tuple[Timing, pd.Series]:
-    out = folder / f"lasso_{trait}"
-    timing = famrisk(
-        *("train", "--method", "lasso", "--bfile", folder / "train", "--no-plots", "--out", out),
-        *("--pheno", folder / "pheno.tsv", "--pheno-col", trait, *options),
-    )
-    return timing, pd.read_csv(f"{out}.weights.tsv", sep="\t", index_col="variant_id")[trait]
-
-
-def _accuracy(folder: Path, trait: str, weights: pd.Series) -> float:
-    scores, outcome = held_out_scores(folder, weights), held_out_outcome(folder, trait)
-    if trait == "disease":
-        return float(roc_auc_score(outcome, scores))
-    return float(np.corrcoef(scores, outcome)[0, 1] ** 2)
-
-
-def one_path(folder: Path) -> Iterator[Row]:
+def one_path(genome: Genome, prefix: Path) -> Iterator[Row]:
     what = "LASSO, one path of 50 penalties down to 0.05, sparse trait"
-    timing, weights = _ours(folder, "sparse", "--path", 50)
-    seconds, theirs = _peer("adelie", folder, "sparse")
+    timing, weights = trained(prefix, "sparse", "--method", "lasso", "--path", 50)
+    seconds, theirs = _peer("adelie", prefix, "sparse")
     yield faster(what, timing.seconds, "adelie's fit", seconds, 3)
-    agreement = np.corrcoef(held_out_scores(folder, weights), held_out_scores(folder, theirs))[0, 1]
+    agreement = np.corrcoef(new_scores(genome, weights), new_scores(genome, theirs))[0, 1]
     yield Row(f"{what}, test scores", f"correlation with adelie's {agreement:.5f}")
 
 
-def tuned(folder: Path) -> Iterator[Row]:
+def tuned(genome: Genome, prefix: Path) -> Iterator[Row]:
     peak = 0.0
-    for trait in ARCHITECTURES:
-        what, metric = f"LASSO with tuning, {trait} trait", "AUC" if trait == "disease" else "R²"
-        timing, weights = _ours(folder, trait)
-        seconds, their_weights = _peer("bigstatsr", folder, trait)
-        yield faster(what, timing.seconds, "bigstatsr's fit", seconds, 10)
-        ours, theirs = (_accuracy(folder, trait, each) for each in (weights, their_weights))
-        measured = f"{ours:.4f}; bigstatsr {theirs:.4f}"
-        yield Row(f"{what}, test {metric}", measured, "no lower", ours >= theirs)
+    for trait in TRAITS:
+        what = f"LASSO with tuning, {trait} trait"
+        timing, weights = trained(prefix, trait, "--method", "lasso")
+        peers = {"ldak --elastic": ldak_elastic(prefix, trait)}
+        if trait == "sparse":
+            peers["bigstatsr's fit"] = _peer("bigstatsr", prefix, trait)
+        for peer, (seconds, rival) in peers.items():
+            yield faster(what, timing.seconds, peer, seconds, 10)
+            ours, theirs = (accuracy(genome, trait, each) for each in (weights, rival))
+            # LDAK's is another model, which suits dense traits better.
+            target = () if "ldak" in peer else ("no lower", ours >= theirs)
+            yield Row(f"{what}, test R²", f"{ours:.4f}; {peer} {theirs:.4f}", *target)
         peak = max(peak, timing.megabytes)
-    packed = (folder / "train.bed").stat().st_size / 2**20
+    packed = PEOPLE * genome.size / 2**22
     yield at_most("LASSO with tuning, peak memory", peak, 1.3 * packed + 500, "MB")
 
 
@@ -113,7 +102,7 @@ def scaling(fileset: Path) -> Row:
 
 
 def run(work: Path) -> Iterator[Row]:
-    folder = linked_cohort(work)
-    yield from one_path(folder)
-    yield from tuned(folder)
+    prefix = cohort(work, genome := Genome(), PEOPLE)
+    yield from one_path(genome, prefix)
+    yield from tuned(genome, prefix)
     yield scaling(square_fileset(work))

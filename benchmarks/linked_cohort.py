@@ -1,4 +1,4 @@
-"""A cohort with linkage disequilibrium and three traits, for the training benchmarks.
+"""A cohort with simulated linkage, missing calls and three traits.
 
 It is written without famrisk, so that neither side of a comparison made its own test data.
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bed_reader import open_bed, to_bed
+from bed_reader import to_bed
 from scipy.special import ndtri
 
 TRAINING, TESTING, VARIANTS = 20_000, 5_000, 50_000
@@ -70,22 +70,6 @@ def linked_cohort(work: Path) -> Path:
     if not (folder / "pheno.tsv").exists():
         write_linked_cohort(folder)
     return folder
-
-
-def held_out_scores(folder: Path, weights: pd.Series) -> np.ndarray:
-    """The test people's sums of `weights`, which count allele A and are indexed by variant ID."""
-    with open_bed(folder / "test.bed") as bed:
-        aligned = weights.reindex(bed.sid, fill_value=0).to_numpy()
-        sums = np.zeros(bed.iid_count)
-        for variants in np.array_split(np.arange(bed.sid_count), 20):
-            calls = bed.read(np.s_[:, variants])
-            sums += np.nan_to_num(calls - np.nanmean(calls, axis=0)) @ aligned[variants]
-    return sums
-
-
-def held_out_outcome(folder: Path, trait: str) -> np.ndarray:
-    with open_bed(folder / "test.bed") as bed:
-        return pd.read_csv(folder / "pheno.tsv", sep="\t", index_col="IID")[trait][bed.iid].values
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Usage: adelie_path.py FOLDER TRAIT THREADS WEIGHTS
+"""Usage: adelie_path.py PREFIX TABLE THREADS WEIGHTS
 
-Fits adelie's LASSO path of 50 penalties down to 0.05 to FOLDER/train.bed, on standardised variants.
+Fits adelie's LASSO path of 50 penalties down to 0.05 to the table's y, on standardised variants.
 Writes the last weights per copy of the first allele, and prints the seconds of the fit alone.
 """
 
@@ -13,14 +13,14 @@ from pathlib import Path
 import adelie
 import numpy as np
 
-folder, trait, threads = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-people = [line.split()[1] for line in (folder / "train.fam").read_text().splitlines()]
-with (folder / "pheno.tsv").open() as file:
-    values = {row["IID"]: float(row[trait]) for row in csv.DictReader(file, delimiter="\t")}
+prefix, table, threads = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+people = [line.split()[1] for line in Path(f"{prefix}.fam").read_text().splitlines()]
+with table.open() as file:
+    values = {row["IID"]: float(row["y"]) for row in csv.DictReader(file, delimiter="\t")}
 outcome = np.array([values[person] for person in people])
 
 by_byte = np.array([2, -9, 1, 0], np.int8)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
-packed = np.fromfile(folder / "train.bed", np.uint8, offset=3).reshape(-1, -(-len(people) // 4))
+packed = np.fromfile(f"{prefix}.bed", np.uint8, offset=3).reshape(-1, -(-len(people) // 4))
 calls = np.asfortranarray(by_byte[packed].reshape(len(packed), -1)[:, : len(people)].T)
 
 with tempfile.NamedTemporaryFile(suffix=".snpdat") as converted:

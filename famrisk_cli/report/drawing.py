@@ -76,7 +76,7 @@ class Drawing:
         return "\n".join([opening, f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"])
 
     def export(self, paths: Sequence[Path]) -> None:
-        """Save as PNG or PDF. Matplotlib only encodes the shapes, and takes 0.4 s to import."""
+        """Save as PNG or PDF. Matplotlib only encodes the shapes, and is slow to import."""
         # With no handler, Python would print its remarks on an unwritable home to stderr.
         logging.getLogger("matplotlib").addHandler(logging.NullHandler())
         import matplotlib.style
@@ -85,7 +85,7 @@ class Drawing:
         from matplotlib.patches import Polygon
 
         pixel = 72 / PIXELS_PER_INCH
-        settings = {"text.parse_math": False, "pdf.fonttype": 42, "lines.scale_dashes": False}
+        settings = {"text.parse_math": False, "lines.scale_dashes": False}
         with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
             # A plot with letters that the font lacks is still worth having.
             warnings.simplefilter("ignore", UserWarning)
