@@ -1,4 +1,4 @@
-"""The LASSO on the cohort of `mixture`: tuned beside LDAK and bigstatsr, and one path beside adelie.
+"""The LASSO on the cohort of `mixture`: tuned beside LDAK and bigstatsr, one path beside adelie.
 
 A peer's fit is kept beside the cohort. Delete its log there to time it again.
 """
