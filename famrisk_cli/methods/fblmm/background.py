@@ -11,7 +11,6 @@ when each unit has the normal prior that would leave it its posterior's degrees 
 are estimated from random probes, and steps use the average information (Gilmour et al. 1995).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +18,11 @@ import numpy as np
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.kernels.inclusion import TRACE
-from famrisk_cli.methods.fblmm.covariance import Projection
 from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, FblmmDesign
-from famrisk_cli.methods.fblmm.effects import PROBES, FblmmEffects, Sweeper, scores_of
+from famrisk_cli.methods.fblmm.effects import PROBES, FblmmEffects, Sweeper
 from famrisk_cli.methods.fblmm.priors import FblmmPrior
 from famrisk_cli.methods.fblmm.variances import SHARE_PRIOR
+from famrisk_cli.resources import parallel_map
 
 # The residual's weight in the Dirichlet prior, which keeps a small cohort from a heritability of 1.
 RESIDUAL_PRIOR = 1.0
@@ -48,11 +47,10 @@ class VarianceStep:
     error_factors: Floats
 
 
-def _variant_variances(design: FblmmDesign, term: int, variances: Floats) -> Floats:
-    """The prior variance of each variant's effect, given that of each of the term's units."""
+def _column_variances(design: FblmmDesign, term: int, variances: Floats) -> Floats:
+    """The prior variance of each column's effect, given that of each of the term's units."""
     units, loadings = design.membership(term)
-    own = variances[units] * loadings**2
-    return np.bincount(design.variants, own, len(design.singles)).astype(float)
+    return variances[units] * loadings**2
 
 
 def _equivalent_variances(
@@ -72,34 +70,41 @@ def _equivalent_variances(
     return variances
 
 
-def _similarity_times(design: FblmmDesign, variances: Floats, values: Floats) -> Floats:
-    """X diag(variances) X' values, in single precision."""
-    assert design.calls is not None
-    effects = scores_of(design.calls, design.coding, Panels.of(values.astype(np.float32)))
-    effects *= variances[:, None]
-    product = Panels.zeros(len(values), values.shape[1], np.float32)
-    design.calls.add_products(design.coding[:, :, None] * effects[:, None, :], product)
-    return product.matrix().astype(float)
+def _solve(sweeper: Sweeper, variances: Floats, right: Floats) -> Floats:
+    """The x of (I + X S^2 X' P) x = `right`, where S^2 holds the columns' `variances`.
 
+    It is `right` - X S z, for (I + S X'P X S) z = S X'P `right`. Large effects and linkage slow
+    conjugate gradients, but they lie in the diagonal blocks of that matrix, which precondition it.
+    """
+    design, projection, sd = sweeper.design, sweeper.projection, np.sqrt(variances)[:, None]
+    spans = [block.span for block in design.blocks]
 
-def _solve(
-    projection: Projection, similarity_times: Callable[[Floats], Floats], right: Floats
-) -> Floats:
-    """The x of (I + K P) x = `right`, by conjugate gradients in the inner product of P."""
-    solution, residual = np.zeros_like(right), right
-    direction, whitened = residual, projection.times(residual)
-    first = size = (residual * whitened).sum(axis=0)
+    def inverse(number: int) -> Floats:
+        own = sd[spans[number]]
+        gram = sweeper.geometries[number].gram.reshape(len(own), -1)
+        return np.linalg.inv(np.eye(len(own)) + own * gram * own.T).astype(np.float32)
+
+    def preconditioned(values: Floats) -> Floats:
+        single = values.astype(np.float32)
+        return np.vstack([each @ single[span] for each, span in zip(inverses, spans, strict=True)])
+
+    inverses, whitened = parallel_map(inverse, range(len(spans))), Panels.of(right.astype(np.float32))
+    residual = sd * design.scores(projection.apply(whitened))
+    direction = preconditioned(residual)
+    first = size = np.einsum("ij,ij->j", residual, direction)
+    effects = np.zeros_like(residual)
     for _ in range(MAX_SOLVER_STEPS):
-        image = direction + similarity_times(whitened)
-        length = size / np.maximum((image * whitened).sum(axis=0), 1e-300)
-        solution, residual = solution + length * direction, residual - length * image
-        before, whitened_residual = np.maximum(size, 1e-300), projection.times(residual)
-        size = (residual * whitened_residual).sum(axis=0)
+        projection.apply(design.values(sd * direction), whitened)
+        image = direction + sd * design.scores(whitened)
+        length = size / np.maximum(np.einsum("ij,ij->j", image, direction), 1e-300)
+        effects += length * direction
+        residual -= length * image
+        before, step = np.maximum(size, 1e-300), preconditioned(residual)
+        size = np.einsum("ij,ij->j", residual, step)
         if (size <= SOLVER_TOLERANCE * first).all():
             break
-        direction = residual + size / before * direction
-        whitened = whitened_residual + size / before * whitened
-    return solution
+        direction = step + size / before * direction
+    return right - design.values(sd * effects).matrix()
 
 
 def _best_variances(start: Floats, gradient: Floats, information: Floats) -> Floats:
@@ -132,22 +137,23 @@ def variance_step(
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], (len(root), PROBES - 1))
     whitened = projection.times(responses - effects.fitted.mean(axis=1)) / scale
     columns = np.column_stack([whitened, signs * root])
+    scores = design.scores(Panels.of(columns.astype(np.float32)))
     shares = [
-        _variant_variances(design, term, np.ones(counts[term]) / counts[term]) for term in terms
+        _column_variances(design, term, np.ones(counts[term]) / counts[term]) for term in terms
     ]
     products = np.array(
         [
-            *(_similarity_times(design, each, columns) for each in shares),
+            *(design.values(each[:, None] * scores).matrix() for each in shares),
             *(family.similarity_times(k, Panels.of(columns)) for k in range(len(family.ratios))),
             columns,
         ]
     )
-    relative = np.zeros(len(design.singles))
+    relative = np.zeros(len(design.variants))
     for term in np.flatnonzero(counts).tolist():
         variances = _equivalent_variances(sweeper, term, effects.spreads[term], prior, scale)
-        relative += _variant_variances(design, term, variances) / scale
+        relative += _column_variances(design, term, variances) / scale
     right = np.column_stack([products[:, :, 0].T, signs / root])
-    solution = _solve(projection, lambda x: _similarity_times(design, relative, x), right)
+    solution = _solve(sweeper, relative, right)
     inverses, probes = np.hsplit(projection.times(solution) / scale, [len(products)])
     traces = np.einsum("aik,ik->a", products[:, :, 1:], probes) / signs.shape[1]
     gradient, information = (

@@ -29,6 +29,10 @@ def region_weights(scheme: str, minor: Floats) -> Floats:
     return (1 - minor) ** 48 if scheme == "beta" else np.ones(len(minor))
 
 
+def scores_of(calls: Block, coding: Floats, values: Panels) -> Floats:
+    return np.matmul(coding[:, None, :], calls.code_sums(values))[:, 0]
+
+
 @dataclass(frozen=True, eq=False)
 class VariantBlock:
     """One block. Its columns are standardised variants, and `span` of the design's columns.
@@ -92,6 +96,20 @@ class FblmmDesign:
         """The regions have a background, and so have the variants if many lie outside them."""
         loose, has_regions = len(self.variants) - self.region_sizes.sum(), self.region_sizes.any()
         return np.array([loose >= MIN_LOOSE_VARIANTS or not has_regions, has_regions])
+
+    def scores(self, values: Panels) -> Floats:
+        """X' values, with a row for each column."""
+        assert self.calls is not None
+        return scores_of(self.calls, self.coding, values)[self.variants]
+
+    def values(self, effects: Floats) -> Panels:
+        """X effects, in single precision."""
+        assert self.calls is not None
+        own = [np.bincount(self.variants, each, len(self.singles)) for each in effects.T]
+        by_variant = np.array(own, np.float32).T
+        sums = Panels.zeros(self.calls.people, len(own), np.float32)
+        self.calls.add_products(self.coding[:, :, None] * by_variant[:, None, :], sums)
+        return sums
 
     def membership(self, term: int) -> tuple[Integers, Floats]:
         """Each column's unit of this term, from 0, and its loading; -1 and 0 if it has none."""

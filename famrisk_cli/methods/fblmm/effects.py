@@ -22,7 +22,7 @@ from famrisk_cli.kernels.inclusion import (
     update_units,
 )
 from famrisk_cli.methods.fblmm.covariance import Projection
-from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, JOINT, SINGLE, FblmmDesign, VariantBlock
+from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, JOINT, SINGLE, FblmmDesign, VariantBlock, scores_of
 from famrisk_cli.methods.fblmm.priors import FblmmPrior
 from famrisk_cli.resources import parallel_map, spans
 
@@ -39,10 +39,6 @@ class Geometry:
     gram: Floats
     bases: Floats
     eigenvalues: Floats
-
-
-def scores_of(calls: Block, coding: Floats, values: Panels) -> Floats:
-    return np.matmul(coding[:, None, :], calls.code_sums(values))[:, 0]
 
 
 def whitened_columns(

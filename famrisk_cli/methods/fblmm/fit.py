@@ -21,12 +21,12 @@ from famrisk_cli.methods.fblmm.design import (
     FblmmDesign,
     lay_out,
     minor_frequency,
+    scores_of,
 )
 from famrisk_cli.methods.fblmm.effects import (
     FblmmEffects,
     Sweeper,
     geometries_of,
-    scores_of,
     visiting_orders,
     whitened_columns,
 )
