@@ -6,6 +6,8 @@ Column j of the factor is entries `starts[j]` to `starts[j + 1]`: D_j first, the
 
 from typing import NamedTuple
 
+import numpy as np
+
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.kernels.compiler import Lanes, kernel
 from famrisk_cli.kernels.compiler.vectors import load, store, width, zeros
@@ -104,28 +106,33 @@ def remove_family_effects(
     """
     starts, rows, factor, nodes, loadings, weights = system
     step, count = width(lanes), len(effects)
+    # Unsigned indices need no check for counting from the end.
+    own, one = starts[first:], np.uint64(1)
     for node in range(count):
         store(effects, node * step, zeros(effects, lanes))
     for person in people:
-        weighted = load(values, person * step, lanes) * weights[person]
+        row = np.uint64(person)
+        weighted = load(values, person * step, lanes) * weights[row]
         for term in range(len(loadings)):
-            at = (nodes[person, term] - first) * step
+            at = (nodes[row, term] - first) * step
             store(effects, at, load(effects, at, lanes) + weighted * loadings[term])
     for node in range(count):
-        known = load(effects, node * step, lanes)
-        for entry in range(starts[first + node] + 1, starts[first + node + 1]):
+        known, diagonal = load(effects, node * step, lanes), np.uint64(own[node])
+        store(effects, node * step, known * (1 / factor[diagonal]))
+        for entry in range(diagonal + one, np.uint64(own[node + 1])):
             at = (rows[entry] - first) * step
             store(effects, at, load(effects, at, lanes) - known * factor[entry])
-    for node in range(count - 1, -1, -1):
-        solved = load(effects, node * step, lanes) * (1 / factor[starts[first + node]])
-        for entry in range(starts[first + node] + 1, starts[first + node + 1]):
+    for back in range(count):
+        node = count - 1 - back
+        solved, column = load(effects, node * step, lanes), np.uint64(node)
+        for entry in range(np.uint64(own[column]) + one, np.uint64(own[column + one])):
             solved -= load(effects, (rows[entry] - first) * step, lanes) * factor[entry]
         store(effects, node * step, solved)
     for person in people:
-        left = load(values, person * step, lanes)
+        left, row = load(values, person * step, lanes), np.uint64(person)
         for term in range(len(loadings)):
-            left -= load(effects, (nodes[person, term] - first) * step, lanes) * loadings[term]
-        store(out, person * step, left * weights[person])
+            left -= load(effects, (nodes[row, term] - first) * step, lanes) * loadings[term]
+        store(out, person * step, left * weights[row])
 
 
 @kernel

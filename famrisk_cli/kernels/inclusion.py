@@ -18,15 +18,16 @@ TERM, FIRST, SIZE, BASIS, NUMBER = range(5)
 # Columns of a term's totals; the expected number of units with each prior variance follows.
 DIVERGENCE, TRACE, SQUARES, DIMENSIONS, COUNTS = range(5)
 # Rows of the scratch array.
-SCORE, ROTATED, MEAN, SPREAD, SHARE, SCRATCH_ROWS = range(6)
+SCORE, ROTATED, MEAN, SPREAD, SHARE, SHRINKAGE, SCRATCH_ROWS = range(7)
 
 
 class BlockUnits(NamedTuple):
-    """A block's units, each start's order of them, and the block's first column among all."""
+    """A block's units, each start's order of them, its first column among all, and their visits."""
 
     units: Integers
     orders: Integers
     offset: int
+    passes: int
 
 
 class BlockGram(NamedTuple):
@@ -46,7 +47,7 @@ class UnitPrior(NamedTuple):
 
 
 class PosteriorSums(NamedTuple):
-    """Sums over the starts."""
+    """Each has a row for every start."""
 
     spreads: Floats
     inclusion: Floats
@@ -72,15 +73,17 @@ def _weigh_components(
                 ratio = 1 + values[axis] * variance / scale
                 fit += work[ROTATED, axis] ** 2 * variance / ratio
                 inflation *= ratio
-                # One logarithm serves many axes, short of overflow.
-                if inflation > 1e200 or axis == size - 1:
+                # A logarithm is slow, so only a large product is moved into the exponent.
+                if inflation > 1e30:
                     fit -= math.log(inflation)
                     inflation = 1.0
         work[SHARE, component] = log_weights[component] + fit / 2
+        work[SHRINKAGE, component] = 1 / math.sqrt(inflation)
         best = max(best, work[SHARE, component])
     total = 0.0
     for component in range(len(variances)):
         work[SHARE, component] = math.exp(max(work[SHARE, component] - best, -200.0))
+        work[SHARE, component] *= work[SHRINKAGE, component]
         total += work[SHARE, component]
     for component in range(len(variances)):
         work[SHARE, component] /= total
@@ -96,15 +99,19 @@ def _posterior(
     scale: float,
     work: Floats,
     totals: Floats,
+    counted: float,
 ) -> float:
-    """Fill in the mean and variance along each axis, and give the inclusion probability."""
+    """Fill in the mean and variance along each axis, and give the inclusion probability.
+
+    `counted` is 1 to add the unit to the `totals`, and else 0.
+    """
     divergence = -_weigh_components(values, size, variances, log_weights, scale, work)
     for axis in range(size):
         work[MEAN, axis] = work[SPREAD, axis] = 0.0
     included = 1 - work[SHARE, 0] if len(variances) > 1 else 1.0
     for component in range(len(variances)):
         share, prior = work[SHARE, component], variances[component]
-        totals[COUNTS + component] += share
+        totals[COUNTS + component] += counted * share
         if prior > 0:
             for axis in range(size):
                 variance = prior * scale / (scale + values[axis] * prior)
@@ -118,10 +125,10 @@ def _posterior(
         work[SPREAD, axis] = max(square - mean * mean, 0.0)
         trace += values[axis] * work[SPREAD, axis]
         squares += square
-    totals[DIVERGENCE] += divergence
-    totals[TRACE] += trace
-    totals[SQUARES] += squares
-    totals[DIMENSIONS] += included * size
+    totals[DIVERGENCE] += counted * divergence
+    totals[TRACE] += counted * trace
+    totals[SQUARES] += counted * squares
+    totals[DIMENSIONS] += counted * included * size
     return included
 
 
@@ -130,24 +137,27 @@ def update_units(
     block: BlockUnits,
     geometry: BlockGram,
     prior: UnitPrior,
+    first_start: int,
+    last_start: int,
     scores: Floats,
     means: Floats,
     sums: PosteriorSums,
     changes: Floats,
     work: Floats,
 ) -> None:
-    """Update every unit of the block once in each start, in that start's order.
+    """Update the block's units in the starts before `last_start`, each in its own order.
 
     `scores` is starts x columns of X'P r, and `means` is terms x starts x all columns. A unit's
     effects are its basis times its coordinates. `changes` gains what was added to each column's
     effect.
     """
-    units, orders, offset = block
+    units, orders, offset, passes = block
     gram, bases, eigenvalues = geometry
     variances, log_weights, scale = prior
     spreads, inclusion, totals = sums
     columns, local, rotated = scores.shape[1], work[SCORE], work[ROTATED]
-    for start in range(len(scores)):
+    for visit in range(first_start * passes, last_start * passes):
+        start, counted = visit // passes, 1.0 * (visit % passes == passes - 1)
         score = scores[start]
         for unit in orders[start]:
             term, first, size = units[unit, TERM], units[unit, FIRST], units[unit, SIZE]
@@ -158,14 +168,15 @@ def update_units(
                 _add_row(local, 0, gram, (first + member) * columns + first, size, effects[member])
             for member in range(size):
                 _add_row(rotated, 0, bases, basis + member * size, size, local[member] / scale)
-            inclusion[units[unit, NUMBER]] += _posterior(
+            inclusion[start, units[unit, NUMBER]] = _posterior(
                 eigenvalues[term, first:],
                 size,
                 variances[term],
                 log_weights[term],
                 scale,
                 work,
-                totals[term],
+                totals[start, term],
+                counted,
             )
             for member in range(size):
                 effect, column = 0.0, first + member
@@ -175,4 +186,4 @@ def update_units(
                 _add_row(score, 0, gram, column * columns, columns, -change)
                 effects[member] = effect
                 changes[start, column] += change
-                spreads[term, offset + column] += work[SPREAD, member]
+                spreads[start, term, offset + column] = work[SPREAD, member]

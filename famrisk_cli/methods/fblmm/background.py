@@ -88,7 +88,10 @@ def _solve(sweeper: Sweeper, variances: Floats, right: Floats) -> Floats:
         single = values.astype(np.float32)
         return np.vstack([each @ single[span] for each, span in zip(inverses, spans, strict=True)])
 
-    inverses, whitened = parallel_map(inverse, range(len(spans))), Panels.of(right.astype(np.float32))
+    inverses, whitened = (
+        parallel_map(inverse, range(len(spans))),
+        Panels.of(right.astype(np.float32)),
+    )
     residual = sd * design.scores(projection.apply(whitened))
     direction = preconditioned(residual)
     first = size = np.einsum("ij,ij->j", residual, direction)

@@ -57,7 +57,7 @@ class FamilyCovariance:
         return effects[relatives.nodes]
 
     def solve(self, values: Panels, out: Panels | None = None) -> Panels:
-        """V^-1 values, in `out` if it is given."""
+        """V^-1 values, in `out` if it is given, which may be `values`."""
         pattern, nodes, dtype = self.relatives.pattern, self.relatives.nodes, values.data.dtype
         system = FamilySystem(
             pattern.starts, pattern.rows, self._factor, nodes, self._loadings, self.weights
@@ -122,6 +122,15 @@ class Projection:
         precision = self.covariates.matrix().T @ solved + self.ridge * np.eye(solved.shape[1])
         root = np.linalg.inv(np.linalg.cholesky(precision))
         return solved @ root.T, root
+
+    @cached_property
+    def basis(self) -> Panels:
+        """B."""
+        return Panels.of(self._whitening[0])
+
+    def adjusted(self, values: Floats) -> Floats:
+        """The values less the covariates' fit to them, so that V^-1 of it is P values."""
+        return values - self.covariates.matrix() @ self.coefficients(values)[0]
 
     def log_determinant(self) -> float:
         return self.family.log_determinant() - 2 * float(np.log(np.diag(self._whitening[1])).sum())

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.genotypes.coding import Moments
@@ -102,12 +103,12 @@ class FblmmDesign:
         assert self.calls is not None
         return scores_of(self.calls, self.coding, values)[self.variants]
 
-    def values(self, effects: Floats) -> Panels:
-        """X effects, in single precision."""
+    def values(self, effects: Floats, dtype: DTypeLike = np.float32) -> Panels:
+        """X effects, which has a row for each column."""
         assert self.calls is not None
         own = [np.bincount(self.variants, each, len(self.singles)) for each in effects.T]
-        by_variant = np.array(own, np.float32).T
-        sums = Panels.zeros(self.calls.people, len(own), np.float32)
+        by_variant = np.array(own, dtype).T
+        sums = Panels.zeros(self.calls.people, len(own), dtype)
         self.calls.add_products(self.coding[:, :, None] * by_variant[:, None, :], sums)
         return sums
 

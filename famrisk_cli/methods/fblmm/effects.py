@@ -5,6 +5,7 @@ x'P x. Several starts run together, each visiting a block's units in its own ord
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,51 +22,66 @@ from famrisk_cli.kernels.inclusion import (
     UnitPrior,
     update_units,
 )
-from famrisk_cli.methods.fblmm.covariance import Projection
-from famrisk_cli.methods.fblmm.design import GENETIC_TERMS, JOINT, SINGLE, FblmmDesign, VariantBlock, scores_of
+from famrisk_cli.methods.fblmm.covariance import FamilyCovariance, Projection
+from famrisk_cli.methods.fblmm.design import (
+    GENETIC_TERMS,
+    JOINT,
+    SINGLE,
+    FblmmDesign,
+    VariantBlock,
+    scores_of,
+)
 from famrisk_cli.methods.fblmm.priors import FblmmPrior
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import on_one_thread, parallel_map, spans, thread_spans
 
 PANEL_COLUMNS = 16
 PROBES = 8
 # A pass over a block's Gram matrix costs the same for any cohort, so large ones take several.
 PEOPLE_PER_PASS, MAX_PASSES = 6000, 8
+# With fewer people, a block's work on them takes less time than sharing it out. Each thread then
+# repeats that work, and makes a whole sweep for some of the starts.
+MIN_TO_SHARE_PEOPLE = 24_000
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """A block's X'PX, and each unit's basis and eigenvalues (terms x columns) under it."""
+    """A block's X'PX, and each unit's basis and eigenvalues (terms x columns) under it.
+
+    `overlap` is X'B, with which the covariates leave X'V^-1 r without a pass over the people.
+    """
 
     gram: Floats
     bases: Floats
     eigenvalues: Floats
+    overlap: Floats
 
 
 def whitened_columns(
-    calls: Block, coding: Floats, projection: Projection
+    calls: Block, coding: Floats, family: FamilyCovariance
 ) -> Iterator[tuple[slice, Panels]]:
-    """P x for a few variants at a time, in single precision. Each is valid until the next."""
-    people = projection.covariates.people
-    plain, whitened = (Panels.zeros(people, PANEL_COLUMNS, np.float32) for _ in range(2))
+    """V^-1 x for a few variants at a time, in single precision. Each is valid until the next."""
+    columns = Panels.zeros(calls.people, PANEL_COLUMNS, np.float32)
     for span in spans(len(coding), PANEL_COLUMNS):
-        plain.data.fill(0)
+        columns.data.fill(0)
         own = np.eye(span.stop - span.start, PANEL_COLUMNS)
-        calls.take(span).add_products(coding[span, :, None] * own[:, None, :], plain)
-        yield span, projection.apply(plain, whitened)
+        calls.take(span).add_products(coding[span, :, None] * own[:, None, :], columns)
+        yield span, family.solve(columns, columns)
 
 
-def _gram(block: VariantBlock, projection: Projection) -> Floats:
+def _gram(block: VariantBlock, projection: Projection, overlap: Floats) -> Floats:
     """Single precision is enough: the sweeps' fixed point is set by X'P r."""
     gram = np.zeros((len(block), len(block)), np.float32)
-    for span, whitened in whitened_columns(block.calls, block.coding, projection):
+    for span, whitened in whitened_columns(block.calls, block.coding, projection.family):
         rest = slice(span.start, None)
         scores = scores_of(block.calls.take(rest), block.coding[rest], whitened)
         gram[rest, span] = scores[:, : span.stop - span.start]
+    gram -= overlap @ overlap.T
     return np.tril(gram) + np.tril(gram, -1).T
 
 
 def geometry_of(block: VariantBlock, projection: Projection) -> Geometry:
-    gram, regions = _gram(block, projection), list(block.regions_by_size())
+    overlap = scores_of(block.calls, block.coding, projection.basis)
+    gram, regions = _gram(block, projection, overlap), list(block.regions_by_size())
     bases = np.ones(1 + sum(places.size for _, places in regions))
     eigenvalues = np.zeros((len(GENETIC_TERMS), len(block)))
     eigenvalues[SINGLE] = gram.diagonal()
@@ -74,7 +90,7 @@ def geometry_of(block: VariantBlock, projection: Projection) -> Geometry:
         within = gram[columns[:, :, None], columns[:, None, :]] * loadings * loadings.mT
         eigenvalues[JOINT, columns], axes = np.linalg.eigh(within)
         bases[places] = loadings * axes
-    return Geometry(gram.ravel(), bases, np.maximum(eigenvalues, 0))
+    return Geometry(gram.ravel(), bases, np.maximum(eigenvalues, 0), overlap)
 
 
 def geometries_of(design: FblmmDesign, projection: Projection) -> list[Geometry]:
@@ -109,6 +125,27 @@ def visiting_orders(design: FblmmDesign, starts: int, seed: int) -> list[Integer
     return [np.argsort(random.random((starts, len(block.units)))) for block in design.blocks]
 
 
+def _updated(
+    units: BlockUnits,
+    shape: Geometry,
+    prior: UnitPrior,
+    scores: Floats,
+    means: Floats,
+    sums: PosteriorSums,
+    starts: slice,
+) -> Floats:
+    """Update a block's units in these starts, and give the changes in its columns' effects."""
+    gram, changes = BlockGram(shape.gram, shape.bases, shape.eigenvalues), np.zeros_like(scores)
+
+    def update(own: slice) -> None:
+        work = np.empty((SCRATCH_ROWS, max(sums.totals.shape[2], scores.shape[1])))
+        first, last = starts.start + own.start, starts.start + own.stop
+        update_units(units, gram, prior, first, last, scores, means, sums, changes, work)
+
+    parallel_map(update, thread_spans(starts.stop - starts.start, most=units.passes))
+    return changes
+
+
 @dataclass(frozen=True, eq=False)
 class Sweeper:
     """What a sweep needs that changes only with the covariance."""
@@ -130,32 +167,43 @@ class Sweeper:
     ) -> FblmmEffects:
         design, means, (people, starts) = self.design, effects.means.copy(), effects.fitted.shape
         # One start is BLUP, which can be exact. Otherwise single precision serves.
-        before = (responses[:, None] - effects.fitted).astype(np.float32 if starts > 1 else float)
-        residuals, whitened = Panels.of(before), Panels.zeros(people, starts, before.dtype)
-        spreads = np.zeros_like(effects.spreads)
-        inclusion = np.zeros(len(design.singles) + design.regions)
-        totals = np.zeros((len(GENETIC_TERMS), COUNTS + prior.variances.shape[1]))
-        kept = PosteriorSums(spreads, inclusion, totals)
-        discarded = PosteriorSums(*map(np.zeros_like, kept))
-        passes = [discarded] * min(people // PEOPLE_PER_PASS, MAX_PASSES) + [kept]
+        before = self.projection.adjusted(responses[:, None] - effects.fitted)
+        before = before.astype(np.float32 if starts > 1 else float)
+        sums = PosteriorSums(
+            np.zeros((starts, *effects.spreads.shape)),
+            np.zeros((starts, len(design.singles) + design.regions)),
+            np.zeros((starts, len(GENETIC_TERMS), COUNTS + prior.variances.shape[1])),
+        )
         unit_prior = UnitPrior(prior.variances, prior.log_weights, scale)
-        work = np.empty((SCRATCH_ROWS, max([totals.shape[1], *map(len, design.blocks)])))
-        for block, orders, shape in zip(design.blocks, self.orders, self.geometries, strict=True):
-            self.projection.apply(residuals, whitened)
-            scores = scores_of(block.calls, block.coding, whitened).T.copy()
-            changes = np.zeros_like(scores)
-            units = BlockUnits(block.units, orders, block.span.start)
-            gram = BlockGram(shape.gram, shape.bases, shape.eigenvalues)
-            for sums in passes:
-                update_units(units, gram, unit_prior, scores, means, sums, changes, work)
-            block.add_effects(-changes.T, residuals)
-        fitted = effects.fitted + (before - residuals.matrix())
-        return FblmmEffects(means, fitted, spreads / starts, inclusion / starts, totals / starts)
+        passes = 1 + min(people // PEOPLE_PER_PASS, MAX_PASSES)
+        is_small = people < MIN_TO_SHARE_PEOPLE
+
+        def swept(own: slice) -> Floats:
+            """The change in these starts' fitted values. The other starts ride along unchanged."""
+            residuals, whitened = Panels.of(before), Panels.zeros(people, starts, before.dtype)
+            along_covariates = np.zeros((starts, self.projection.covariates.columns))
+            blocks = zip(design.blocks, self.orders, self.geometries, strict=True)
+            with on_one_thread() if is_small else nullcontext():
+                for block, orders, shape in blocks:
+                    self.projection.family.solve(residuals, whitened)
+                    scores = scores_of(block.calls, block.coding, whitened).T.astype(float, "C")
+                    scores += along_covariates @ shape.overlap.T
+                    units = BlockUnits(block.units, orders, block.span.start, passes)
+                    changes = _updated(units, shape, unit_prior, scores, means, sums, own)
+                    along_covariates += changes @ shape.overlap
+                    block.add_effects(-changes.T, residuals)
+            return (before - residuals.matrix())[:, own]
+
+        shares = thread_spans(starts, most=starts if is_small else 1)
+        fitted = effects.fitted + np.hstack(parallel_map(swept, shares))
+        return FblmmEffects(means, fitted, *(each.mean(axis=0) for each in sums))
 
     def probes(self, effects: FblmmEffects, seed: int, terms: tuple[int, ...]) -> Panels:
         """People x PROBES draws of the error in these terms' fitted values, from the posterior."""
         random = np.random.default_rng([seed, PROBES])
-        errors = Panels.zeros(len(effects.fitted), PROBES)
+        errors = np.zeros((len(self.design.variants), PROBES))
+        if not len(errors):
+            return Panels.zeros(len(effects.fitted), PROBES)
         for block, shape in zip(self.design.blocks, self.geometries, strict=True):
             spreads = np.sqrt(effects.spreads[:, block.span])
             noise = random.choice([-1.0, 1.0], (len(GENETIC_TERMS), len(block), PROBES))
@@ -165,5 +213,5 @@ class Sweeper:
                 bases = shape.bases[places]
                 rotated = bases.mT @ (noise[JOINT, columns] / block.loadings[columns][:, :, None])
                 draws[columns] += bases @ (spreads[JOINT, columns][:, :, None] * rotated)
-            block.add_effects(draws, errors)
-        return errors
+            errors[block.span] = draws
+        return self.design.values(errors, np.float64)

@@ -109,11 +109,12 @@ def _p_values(calls: Block, moments: Moments, projection: Projection, null: Prog
         return np.concatenate(
             [
                 scores_of(own.take(span), codes[span], whitened).diagonal()
-                for span, whitened in whitened_columns(own, codes, projection)
+                for span, whitened in whitened_columns(own, codes, projection.family)
             ]
         )
 
     known = np.concatenate(parallel_map(information, spans(len(coding), SCREEN_COLUMNS)))
+    known -= (scores_of(calls, coding, projection.basis) ** 2).sum(axis=1)
     scores = scores_of(calls, coding, projection.apply(Panels.of(null.responses[:, None])))
     return chdtrc(1, scores[:, 0] ** 2 / np.maximum(known * null.scale, 1e-300))
 

@@ -96,7 +96,9 @@ class Relatives:
         """Runs of whole families' nodes that fit in the cache, and their people."""
         if not self.terms:
             return [(range(0), np.arange(len(self)))]
-        cuts = self.pattern.cuts(PIECE_NODES)
+        # Equal runs, and an even number of them unless one will do, so that threads end together.
+        count = 2 * round(len(self.pattern) / PIECE_NODES / 2) or 1
+        cuts = self.pattern.cuts(-(-len(self.pattern) // count))
         piece = np.searchsorted(cuts, self.nodes[:, 0], "right") - 1
         sizes = np.bincount(piece, minlength=len(cuts) - 1)
         people = np.split(np.argsort(piece, kind="stable"), np.cumsum(sizes)[:-1])

@@ -62,13 +62,11 @@ class Trained:
 def _genetic_variances(fit: FblmmFit, seed: int) -> tuple[dict[str, float], Panels]:
     """Each term's posterior variance across people, and draws of new people's error."""
     effects, design = fit.progress.effects, fit.sweeper.design
-    (people, starts), (within, outside) = effects.fitted.shape, fit.progress.error_factors
+    people, (within, outside) = len(effects.fitted), fit.progress.error_factors
     total = effects.fitted - effects.fitted.mean(axis=0)
     variances, errors = {}, Panels.of(np.zeros((people, 1)))
     for term in np.flatnonzero(design.unit_counts) if design.blocks else ():
-        fitted = Panels.zeros(people, starts)
-        for block in design.blocks:
-            block.add_effects(effects.means[term, :, block.span].T, fitted)
+        fitted = design.values(effects.means[term].T, np.float64)
         own = fit.sweeper.probes(effects, seed, (int(term),)).matrix()
         # The terms' covariance is split between them, so that the shares add up.
         explained = max(np.mean(fitted.matrix() * total), 0)
