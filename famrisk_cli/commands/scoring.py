@@ -132,7 +132,7 @@ class Scorer:
     matrix: GenotypeMatrix
     references: Sequence[ScoreReference] | None = None
     ambiguous: str = "auto"
-    min_overlap: float = 0.75
+    min_overlap: float | None = None
     male_x: str = "0/2"
     impute_absent: bool = False
     _extent: Extent = field(init=False)
@@ -256,6 +256,8 @@ class Scorer:
         """The sums of scores that must all be sound. Without a reference, all the weights count."""
         from famrisk_cli.models.model import Scores
 
+        for score in (each for each in matched if each.fault):
+            raise InputError(score.message)
         scores, observed = self.sum(matched) if matched else [], []
         for score in scores:
             if not (score.report and score.reference) or score.observed is None:

@@ -68,7 +68,12 @@ def tangled_cohort(folder, families=8, size=40, variants=40, seed=3):
 def units(cohort, scheme="wss"):
     """For each variant and region, the columns Z whose Z Z' has a mean training diagonal of 1."""
     mean = np.nanmean(cohort.calls[~cohort.new], axis=0)
-    centred, minor = np.nan_to_num(cohort.calls - mean), np.minimum(mean, 2 - mean) / 2
+    counts = np.array([(cohort.calls[~cohort.new] == copies).sum(axis=0) for copies in range(3)])
+    # A new person carries a variant with under 20 carriers only if they have a call.
+    is_rare = counts.sum(axis=0) - counts.max(axis=0) < 20
+    is_unseen = np.isnan(cohort.calls) & np.outer(cohort.new, is_rare)
+    calls = np.where(is_unseen, 2 * np.round(mean / 2), cohort.calls)
+    centred, minor = np.nan_to_num(calls - mean), np.minimum(mean, 2 - mean) / 2
     weighted = centred * np.sqrt(WEIGHTS[scheme](minor))
     found = {
         "variants": [centred[:, [column]] for column in np.flatnonzero(minor >= COMMON)],

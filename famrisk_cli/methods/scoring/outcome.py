@@ -22,6 +22,7 @@ from famrisk_cli.methods.scoring.sums import Observed, variances
 
 # These rows were never to be used, so they do not count against the overlap.
 UNCOUNTED = (Reason.DUPLICATE, Reason.NOT_IN_REFERENCE)
+MIN_OVERLAP_FOR_MODELS = 0.75
 # Below this share of sites found, position matches are what chance would give.
 CHANCE_LEVEL = 0.1
 # Variants on the wrong strand with less of the variance than this do not stop a score.
@@ -122,8 +123,9 @@ class MatchReport:
             *map(chromosome_name, sorted({*lost[~np.isin(lost, present)].tolist()} - {UNPLACED}))
         ]
 
-    def shortfall(self, min_overlap: float, variants: Variants, present: Integers) -> str | None:
-        """Why too few weights matched, and what to do; None if enough did."""
+    def shortfall(self, chosen: float | None, variants: Variants, present: Integers) -> str | None:
+        """Why too few weights matched, and what to do. A model's limit cannot be `chosen`."""
+        min_overlap = MIN_OVERLAP_FOR_MODELS if chosen is None else chosen
         if self.used and self.overlap >= min_overlap:
             return None
         if not self.used and not len(self.dropped.reason):
@@ -153,11 +155,11 @@ class MatchReport:
         found = (
             f"only {self.overlap:.1%} of the weights match" if self.used else "no variants match"
         )
-        limit = setting("min_overlap")
+        limit = "the limit" if chosen is None else setting("min_overlap")
         return (
             f"{found} ({self.reasons()}), and {limit} is {min_overlap:g}. Unmatched weights "
             f"include {some(lost.labels())}; the genotypes have {some(variants.labels())}. "
-            f"{advice}{f', or lower {limit}' if self.used else ''}."
+            f"{advice}{f', or lower {limit}' if self.used and chosen else ''}."
         )
 
 
