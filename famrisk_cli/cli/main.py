@@ -32,10 +32,9 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 def _spare_address_space() -> None:
-    """Arrow's allocator reserves 1 GB that it may never use, and glibc's 64 MB for each thread."""
+    """glibc's allocator reserves 64 MB for each thread."""
     import ctypes
 
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 2)
 
@@ -53,6 +52,8 @@ def run_words(words: list[str]) -> None:
 def _run() -> None:
     # Runs hold BLAS to one thread; saying so before it loads saves starting the others.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Arrow's own allocator reserves 1 GB, and keeps freed memory that NumPy could use again.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # The default thresholds make imports spend a tenth of their time looking for cycles.
     gc.set_threshold(100_000)
     # Files are local, and Arrow's parquet does without its cloud stores if they cannot be imported.
@@ -62,9 +63,6 @@ def _run() -> None:
     address_limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     if is_limited := address_limit != resource.RLIM_INFINITY:
         _spare_address_space()
-    if sys.argv[1:2] == ["fit-fh"]:
-        # Its fits then reuse the memory of its tables, of which Arrow's allocator would keep much.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         run_words(sys.argv[1:])
     except FamriskError as error:
