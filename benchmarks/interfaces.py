@@ -157,23 +157,27 @@ def _interfaces(name: str, sizes: list[tuple[Timing, Timing]]) -> Row:
     )
 
 
-def _formats(data: Path, out: Path, from_bed: dict[str, Timing]) -> Iterator[Row]:
-    every, decoding = jobs(data, out), dict[str, float]()
-    files = {format: in_format(data / "cohort", format) for format in FORMATS}
+def _in_each_format(data: Path, name: str) -> dict[str, float]:
+    options = jobs(data, data / "out")[name] | {"out": data / "out" / "format"}
+    bed = data / "cohort"
+    del options["bfile"]
+    return {own: through_the_shell(name, options | in_format(bed, own)).seconds for own in FORMATS}
+
+
+def _formats(folder: Path, from_bed: dict[str, Timing]) -> Iterator[Row]:
+    decoding: dict[str, float] = {}
     for name in IN_EACH_FORMAT:
-        options = {key: value for key, value in every[name].items() if key != "bfile"}
-        bed, measured, met = from_bed[name].seconds, [], True
-        for format, file in files.items():
-            seconds = through_the_shell(name, options | file | {"out": out / "format"}).seconds
-            # `qc` comes first, and reads the file once.
-            once = decoding.setdefault(format, seconds - bed)
-            measured.append(f"{format.split()[0]} {seconds:.2f}")
-            met = met and seconds <= 1.25 * (bed + once) + NOISE
+        # The small input compiles the kernels.
+        _in_each_format(folder / "small", name)
+        found, bed = _in_each_format(folder / "large", name), from_bed[name].seconds
+        # `qc` comes first, and reads each file once.
+        decoding = decoding or {own: seconds - bed for own, seconds in found.items()}
+        measured = ", ".join(f"{own.split()[0]} {seconds:.2f}" for own, seconds in found.items())
         yield Row(
             f"{name}, {SIZES['cohort'][0]:,} x {SIZES['cohort'][1]:,}",
-            f"bed {bed:.2f}, {', '.join(measured)} s",
+            f"bed {bed:.2f}, {measured} s",
             "1.25x bed and one decoding",
-            met,
+            all(found[own] <= 1.25 * (bed + decoding[own]) + NOISE for own in FORMATS),
         )
 
 
@@ -189,8 +193,8 @@ def _few_people(work: Path) -> Iterator[Row]:
 
 
 def run(work: Path) -> Iterator[Row]:
-    found, large = _at_each_size(work / "interfaces"), work / "interfaces" / "large"
+    found = _at_each_size(folder := work / "interfaces")
     for name, sizes in found.items():
         yield _interfaces(name, sizes)
-    yield from _formats(large, large / "out", {name: own[-1][0] for name, own in found.items()})
+    yield from _formats(folder, {name: own[-1][0] for name, own in found.items()})
     yield from _few_people(work)
