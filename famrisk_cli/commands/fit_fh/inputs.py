@@ -36,7 +36,7 @@ from famrisk_cli.models.references import reference_of
 from famrisk_cli.models.training_ids import TrainingIds
 from famrisk_cli.models.withheld import without_withheld
 from famrisk_cli.options.declare import File
-from famrisk_cli.resources import require_memory, run_each
+from famrisk_cli.resources import require_memory, return_memory, run_each
 
 if TYPE_CHECKING:
     from famrisk_cli.commands.fit_fh.pedigree import Pedigrees
@@ -224,6 +224,7 @@ def load_study(
         names, people = _score_names(cohort, design.score_names, outcome), sources.read(file)
         scored, origins = people.samples, origins_of(people, names)
         all_scores = np.array([*without_withheld(people, names).values()]).T
+        del people
     scores = cohort.align(scored, all_scores)
     used = _without(used, np.isnan(scores.sum(axis=1)), f"with no score in {scored.source}")
     pedigrees, history, recruited = None, cohort.history(outcome.name), False
@@ -245,39 +246,38 @@ def load_study(
     reports = Reports.of(history, relatives, sex)
     inputs = RiskInputs(names, scores, covariates.terms, covariates.values, reports, *roles)
     _check_terms(layout, inputs, used, design.fits_at_once)
+    return_memory()
     order, extent = run_each(
-        lambda: cohort.samples.take(used).order(),
+        lambda: cohort.take(used).samples.order(),
         lambda: extent_of(
             cohort.take(used), covariates if used.all() else covariates.take(np.flatnonzero(used))
         ),
     )
+    return_memory()
     members = _groups(cohort, used, order, outcome.values, design)
     del order
     demographics = _demographics(cohort, covariates, recruited)
     if pedigrees and pedigrees.has_only_onsets:
         demographics = replace(demographics, age=np.full(len(cohort), np.nan))
-    samples = {name: cohort.take(rows).with_families() for name, (rows, _) in members.items()}
-    related = cohort.related()
-    rates = {
-        name: rate_in_controls_relatives(reports.take(rows), outcome.values[rows])
+    # Only people without an FID need their joins to the other tables copied.
+    samples = {
+        name: cohort.samples.take(rows) if cohort.samples.fid else cohort.take(rows).with_families()
         for name, (rows, _) in members.items()
     }
+    related = cohort.related()
+    del scored, all_scores, history, reports
     done_reading()
-    groups = [
-        Group(
-            name,
-            rows,
-            samples[name],
-            RiskSample(
-                pooled(inputs.take(rows), covariates.columns), outcome.values[rows], prevalence
-            ),
-            demographics.take(rows),
-            pedigrees.take(rows) if pedigrees else None,
-            related,
-            control_rates=rates[name],
-        )
-        for name, (rows, prevalence) in members.items()
-    ]
+
+    def group(name: str, rows: Integers, prevalence: float | None) -> Group:
+        status = outcome.values[rows]
+        rates = rate_in_controls_relatives(inputs.reports.take(rows), status)
+        return_memory()
+        sample = RiskSample(pooled(inputs.take(rows), covariates.columns), status, prevalence)
+        kin = pedigrees.take(rows) if pedigrees else None
+        who = demographics.take(rows)
+        return Group(name, rows, samples[name], sample, who, kin, related, control_rates=rates)
+
+    groups = [group(name, *own) for name, own in members.items()]
     references = _references(names, origins)
     codings, incidence = dict(cohort.codings), design.pedigree.incidence
     return Study(

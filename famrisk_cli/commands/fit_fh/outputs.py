@@ -132,11 +132,11 @@ def _method_entry(result: GroupResult, name: str) -> dict[str, Any]:
         risks = fitted.risk
         entry |= {"score_weights": result.fitter.score.weights} if uses_score(name) else {}
     weights = group.cohort.weights if group.cohort.prevalence else None
-    return entry | {
-        "log_loss": result.log_losses[name],
-        "risk_distribution": Quantiles.fit(risks, weights).values,
-        "peers": Peers.fit(*peer_traits(fitted, kin), weights),
-    }
+    entry["log_loss"] = result.log_losses[name]
+    entry["risk_distribution"] = Quantiles.fit(risks, weights).values
+    del risks
+    return_memory()
+    return entry | {"peers": Peers.fit(*peer_traits(fitted, kin), weights)}
 
 
 def limits_of(inputs: RiskInputs) -> dict[str, tuple[float, float]]:
@@ -148,6 +148,7 @@ def limits_of(inputs: RiskInputs) -> dict[str, tuple[float, float]]:
 def _population_entry(result: GroupResult) -> dict[str, Any]:
     cohort, standards = result.group.cohort, result.fitter.terms.standards
     by_table = [name for name, own in result.fitted.items() if isinstance(own, Prediction)]
+    return_memory()
     onsets, *methods = run_each(
         partial(history_entries, result.group, result.fitter, by_table),
         *(partial(_method_entry, result, name) for name in result.fitted),

@@ -60,7 +60,7 @@ class Ageing:
     @staticmethod
     def learn(cohort: RiskSample, term: str, spline: Spline) -> "Ageing":
         ages = cohort.inputs.columns()[term]
-        bands = age_bands(spline, ages) + 1
+        bands = np.add(age_bands(spline, ages), 1, dtype=np.intp)
 
         def totals(values: Floats | Flags) -> Floats:
             """Running over the bands. The first has the unknown ages."""
@@ -70,15 +70,20 @@ class Ageing:
         cuts = np.unique([*people.searchsorted(np.arange(GROUPS) * people[-1] / GROUPS), BANDS])
         cuts = cuts[kept] if len(kept := spaced_cuts(people[cuts])) else cuts[[0, -1]]
 
-        def means(values: Floats) -> Floats:
-            weights = cohort.weights * ~np.isnan(values)
-            known, weight, total = (
-                np.diff(totals(own)[cuts])
-                for own in (weights > 0, weights, weights * np.nan_to_num(values))
-            )
-            return np.where(known < MIN_GROUP, cohort.mean(values), total / weight.clip(1e-300))
+        def in_groups(values: Floats | Flags) -> Floats:
+            return np.diff(totals(values)[cuts])
 
-        shares = np.diff(totals(cohort.weights)[cuts]) + 1e-300
+        everyone = np.diff(people[cuts]), in_groups(cohort.weights)
+
+        def means(values: Floats) -> Floats:
+            (known, weight), weights, filled = everyone, cohort.weights, values
+            if (unknown := np.isnan(values)).any():
+                weights, filled = weights * ~unknown, np.nan_to_num(values)
+                known, weight = in_groups(weights > 0), in_groups(weights)
+            mean = in_groups(weights * filled) / weight.clip(1e-300)
+            return np.where(known < MIN_GROUP, cohort.mean(values), mean)
+
+        shares = everyone[1] + 1e-300
         affected = cohort.inputs.reports.affected
         history = {name: means(flags).clip(0, 1) for name, flags in affected.items()}
         return Ageing(term, spline, means(ages), shares / shares.sum(), history)
