@@ -224,7 +224,8 @@ class Scorer:
             score = self._judged(scores[rows[place]], report, fault)
             if not score.fault:
                 sums[place] += plan.constant
-                shares = report.observed_shares(observed, people, unobserved[place])
+                shares = unobserved[place]
+                shares[:] = report.observed_shares(observed, people, shares)
                 score = replace(score, sums=sums[place], observed=shares, reference=reference)
             return score, told
 

@@ -68,10 +68,10 @@ def fill_tables(
     """For the scores from `first` to `stop`, move what fits out of values[row, code, score].
 
     The value of one copy is added to `middles`. What a missing call has beyond it goes to the last
-    columns of `fills`, as many as `values` has. Rows that keep a value are marked `too_large`.
+    columns of `fills`, one for each score. Rows that keep a value are marked `too_large`.
     """
     entries, reach, middles = tables
-    shift = fills.shape[1] - values.shape[2]
+    shift = fills.shape[1] - len(middles)
     for triple in range(entries.shape[1]):
         for score in range(first, stop):
             table, most, middle = zeros(entries, TABLE), 0, 0.0

@@ -91,6 +91,12 @@ def test_no_kernel_batch_chunk_or_thread_changes_a_bit(cohort, monkeypatch):
         for score in (0, 1, 6):
             alone = summed(replace(matrix, chunk_bytes=30_000), scores[score : score + 1])
             assert_array_equal(alone, expected[:, [score]])
+        # Chunks with many missing calls, here some, go to the other kernel.
+        monkeypatch.setattr(sums, "MIN_SAMPLED_CALLS", 0)
+        monkeypatch.setattr(sums, "MAX_SOUGHT_SHARE", 0.022)
+        mixed = summed(replace(matrix, chunk_bytes=30_000), scores[:1])
+        assert_array_equal(mixed, expected[:, :1])
+        assert np.shape(summed(matrix, [])) == (2, 0, PEOPLE)
     assert_array_equal(summed(matrix.select_people(np.array([7])), scores), expected[:, :, [7]])
 
 

@@ -36,7 +36,8 @@ GROUP_SIZES = (4 * SCORES_PER_PANEL, SCORES_PER_PANEL, 1)
 MIN_ROWS_AT_ONCE, MIN_TERMS_AT_ONCE, PEOPLE_PER_ROW = 3072, 16_384, 32
 # For each person and score, in each team of threads.
 SUM_BYTES, MAX_COPIED_BYTES = 32, 4 << 30
-GATHERED_STRIPS = 256
+GATHERED_STRIPS, GATHERED_GROUPS = 256, 128
+MIN_SAMPLED_CALLS, MAX_SOUGHT_SHARE = 10_000_000, 0.03
 # Stands in for an unknown frequency where only a variance is needed.
 TYPICAL_FREQUENCY = 0.25
 # A pass for a whole panel takes about as long as this many passes for one score.
@@ -172,7 +173,7 @@ class _GroupSums:
         if count > 1 or self.triples:
             columns = count * (2 if self.triples else 1)
             self.gaps = Panels.single(people, round_up(columns, 8) if count > 1 else columns)
-        self.products = Panels.zeros(people, count) if self.gaps else Panels.single(people, 2)
+        self.products = Panels.zeros(people, count) if count > 1 else Panels.single(people, 2)
         self.has_products = False
 
     def add_block(self, block: Block, variants: Integers, observed: Observed) -> None:
@@ -187,7 +188,9 @@ class _GroupSums:
     def _add(self, block: Block, variants: Integers, observed: Observed) -> None:
         values = aligned_zeros((len(block), 4, self.products.columns), np.float64)
         at_gaps = aligned_zeros((len(block), self.gaps.columns if self.gaps else 1), np.float64)
-        tables = self.triples and self.triples.tables(len(block))
+        is_lone, tables = len(self.scores) == 1, None
+        if self.triples and not (is_lone and _has_many_gaps(block)):
+            tables = self.triples.tables(len(block))
         in_doubles = np.full(len(block), not tables)
 
         def fill(panel: slice) -> None:
@@ -198,8 +201,8 @@ class _GroupSums:
 
         parallel_map(fill, spans(len(self.scores), SCORES_PER_PANEL))
         incomplete = observed.incomplete[variants]
-        if not self.gaps:
-            values[:, MISSING, 1:] = at_gaps
+        if not self.gaps or (is_lone and not tables):
+            values[:, MISSING, 1] = at_gaps[:, 0]
         elif self.triples and tables:
             assert isinstance(block, PackedBlock)
             self.triples.add(block, tables, at_gaps if incomplete.any() else at_gaps[:0], self.gaps)
@@ -215,12 +218,23 @@ class _GroupSums:
         """Both are scores x these people."""
         count = len(self.scores)
         if self.has_products:
-            sums += np.concatenate(self.products.data[:, people], axis=1)[:, :count].T
-        gaps = self.gaps.data[0, people].T if self.gaps else self.products.data[0, people, 1:].T
-        unobserved += gaps[:count]
-        if self.triples:
-            sums += self.triples.of_people(people)
-            sums += gaps[-count:]
+            products = np.concatenate(self.products.data[:, people], axis=1).T
+            sums += products[:count]
+            if count == 1:
+                unobserved += products[1]
+        if self.gaps:
+            unobserved += (gaps := self.gaps.data[0, people].T)[:count]
+            if self.triples:
+                sums += self.triples.of_people(people)
+                sums += gaps[-count:]
+
+
+def _has_many_gaps(block: Block) -> bool:
+    """Whether seeking them would take longer than a lone score's products. Some rows tell."""
+    if len(block) * block.people < MIN_SAMPLED_CALLS:
+        return False
+    missing = block.take(slice(None, None, 64)).counts()[:, MISSING]
+    return bool(missing.mean() > MAX_SOUGHT_SHARE * block.people)
 
 
 def _only(block: Block, values: Floats, rows: Flags) -> tuple[Block, Floats]:
@@ -236,7 +250,7 @@ def _in_teams(matrix: GenotypeMatrix, add: Callable[[slice, Block], None], size:
     teams = 1
     if not matrix.has_dosages:
         teams = threads_within_memory(size + CHUNK_COPIES * max(size // 2, matrix.chunk_bytes))
-        teams = min(teams, 1 + MAX_COPIED_BYTES // size)
+        teams = min(teams, 1 + MAX_COPIED_BYTES // max(size, 1))
         wanted = max(size // 2, matrix.chunk_bytes * (budget().threads // teams // 2))
         room = (spare_memory() // teams - size) // CHUNK_COPIES
         matrix = replace(matrix, chunk_bytes=max(matrix.chunk_bytes, min(wanted, room)))
@@ -280,17 +294,18 @@ def sum_scores(
     sums, unobserved = np.zeros((2, len(scores), people))
     scales = np.reshape([rounding[:2] for rounding in roundings], (-1, 2, 1))
 
-    def gather(group: int, tile: slice) -> None:
-        part = groups[group][0]
-        for own in copies:
-            own[group].add_to(sums[part, tile], unobserved[part, tile], tile)
+    def gather(part: slice, own: Sequence[_GroupSums], tile: slice) -> None:
+        for copy in own:
+            copy.add_to(sums[part, tile], unobserved[part, tile], tile)
         sums[part, tile] /= scales[part, 0]
         unobserved[part, tile] /= scales[part, 1]
 
-    tiles = [
-        partial(gather, group, tile)
-        for group, (part, _) in enumerate(groups)
-        for tile in spans(people, STRIP * (GATHERED_STRIPS // len(scores[part])))
-    ]
-    run_each(*tiles)
+    # From the last, so that the running sums are freed as the results take their place.
+    for batch in reversed(spans(len(groups), GATHERED_GROUPS)):
+        tiles = []
+        for part, _ in reversed(groups[batch]):
+            size = STRIP * (GATHERED_STRIPS // len(scores[part]))
+            own = [copy.pop() for copy in copies]
+            tiles += [partial(gather, part, own, tile) for tile in spans(people, size)]
+        run_each(*tiles)
     return sums, unobserved
