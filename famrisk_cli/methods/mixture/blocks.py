@@ -53,8 +53,11 @@ def _joined(blocks: Sequence[Block]) -> Block:
     """A copy of the blocks' variants, in turn."""
     packed = [block for block in blocks if isinstance(block, PackedBlock)]
     if len(packed) == len(blocks):
-        rows = np.concatenate([block.to_bytes() for block in packed])
-        return PackedBlock.of(rows, packed[0].people)
+        ends = np.cumsum([len(block) for block in packed])
+        joined = PackedBlock.empty(int(ends[-1]), packed[0].people)
+        for block, rows in zip(packed, np.split(joined.rows, ends[:-1]), strict=True):
+            block.copy_to(rows)
+        return joined
     dosages = [block.dense(dosage_coding(len(block))) for block in blocks]
     return DosageBlock(np.concatenate(dosages))
 
@@ -108,7 +111,7 @@ class CentredBlock:
         if not effects.any():
             return
         if self._dense is None:
-            self.block.add_products(self.coding[:, :, None] * effects[:, None, :], sums)
+            self.block.add_products(np.einsum("jc,jk->jck", self.coding, effects), sums)
             return
         sums.data[:, : sums.people] += self._dense.T @ in_panels(effects)
 
