@@ -19,6 +19,8 @@ from famrisk_cli.kernels.mixture import BAND, Rows, subtract_products
 # Below this, multiplying decoded calls costs less than tables and Gram matrices do.
 FEW_PEOPLE = 6000
 DECODED_CALLS, MAX_DECODED_VARIANTS = 1_500_000, 4096
+# A longer block saves a sweep or two, but its update, which one thread makes, grows as its square.
+GRAM_VARIANTS = 128
 
 
 def has_few_people(shape: tuple[int, int]) -> bool:
@@ -26,12 +28,10 @@ def has_few_people(shape: tuple[int, int]) -> bool:
 
 
 def block_size(shape: tuple[int, int]) -> int:
-    """Large blocks spread the cost of a Python call. In a large cohort a block's Gram matrix
-    outweighs that, and with many variants their memory does."""
-    people, variants = shape
+    """Decoded blocks are long, to spread the cost of a Python call."""
     if has_few_people(shape):
-        return min(MAX_DECODED_VARIANTS, 2 ** int(np.log2(DECODED_CALLS / people)))
-    return 256 if people < 100_000 and variants <= 150_000 else 128
+        return min(MAX_DECODED_VARIANTS, 2 ** int(np.log2(DECODED_CALLS / shape[0])))
+    return GRAM_VARIANTS
 
 
 def gram_width(shape: tuple[int, int]) -> int:
