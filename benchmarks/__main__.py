@@ -9,6 +9,7 @@ work = Path(os.environ.get("FAMRISK_BENCH_DIR", Path(__file__).with_name("work")
 work.mkdir(parents=True, exist_ok=True)
 print("| What | Measured | Target | Met |\n|---|---|---|---|")
 for name in sys.argv[1:]:
+    print(f"| `{name}` | | | |", flush=True)
     for row in import_module(f"benchmarks.{name}").run(work):
         met = {True: "yes", False: "**no**", None: ""}[row.met]
         print(f"| {row.what} | {row.measured} | {row.target} | {met} |", flush=True)

@@ -1,7 +1,7 @@
-"""Five commands on 4 GB of genotypes, with and without `--memory` at a quarter of that.
+"""Six commands on 4 GB of genotypes, with and without `--memory` at a quarter of that.
 
-The cohort has many people, fewer variants than an array, and a sparse quantitative
-trait; every command has its default options. The run also leaves a table for benchmarks/sizing.py.
+The cohort has a sparse quantitative trait, and every command has its default options. The run also
+leaves a table for benchmarks/sizing.py.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Row, at_most, famrisk, within
-from benchmarks.sizing import ONE_PASS, TABLE_FILE, sizing_table
+from benchmarks.sizing import TABLE_FILE, sizing_table
 from famrisk_cli.resources import MEGABYTE
 
-PEOPLE, VARIANTS = 200_000, 80_000
+PEOPLE, VARIANTS = 100_000, 160_000
 SMALLEST_CAP = 500
 ROUNDING = 1e-6
 
@@ -24,6 +24,7 @@ def jobs(cohort: Path) -> dict[str, tuple[str, list[object]]]:
     outcome = ["--pheno", f"{cohort}.pheno.tsv", "--no-plots"]
     return {
         "score": ("scores", ["score", "--weights", f"{cohort}.weights.tsv"]),
+        "kinship": ("kinship", ["kinship"]),
         "gwas": ("gwas", ["gwas", *outcome]),
         "pca": ("pcs", ["pca", "--no-plots"]),
         "mixture": ("weights", ["train", "--method", "mixture", *outcome]),
@@ -32,7 +33,7 @@ def jobs(cohort: Path) -> dict[str, tuple[str, list[object]]]:
 
 
 def simulated(folder: Path, people: int, variants: int) -> Path:
-    """Eleven populations, so that ten components are real."""
+    """Eleven populations, so that ten components are real and `gwas` takes its mixed model."""
     cohort = folder / "cohort"
     if not cohort.with_suffix(".log").exists():
         famrisk(
@@ -51,7 +52,7 @@ def largest_difference(*paths: Path) -> float:
     if not one.select_dtypes(exclude=float).equals(other.select_dtypes(exclude=float)):
         return np.inf
     one, other = one.select_dtypes(float), other.select_dtypes(float)
-    gaps = ((one - other).abs() / one.abs().max()).max().max()
+    gaps = np.nan_to_num(((one - other).abs() / one.abs().max()).max().max())
     return gaps if one.isna().equals(other.isna()) else np.inf
 
 
@@ -63,7 +64,7 @@ def run(work: Path, people: int = PEOPLE, variants: int = VARIANTS) -> Iterator[
     for name, (table, command) in jobs(cohort).items():
         # A small run compiles the kernels, and score's first run warms the disk.
         start_up = famrisk(*small[name][1], "--bfile", warm_up, "--out", folder / "small/out")
-        repeats = 2 if name in ONE_PASS else 1
+        repeats = 2 if name == "score" else 1
         free, capped = (
             famrisk(*command, "--bfile", cohort, "--out", folder / out, *limit, repeats=repeats)
             for out, limit in (("free", ()), ("capped", ("--memory", f"{cap}M")))
@@ -77,4 +78,4 @@ def run(work: Path, people: int = PEOPLE, variants: int = VARIANTS) -> Iterator[
         measured = f"differs by {gap:.1g}" if gap else "identical"
         yield Row(f"{what}: result", measured, "as uncapped", bool(gap <= ROUNDING))
         timings[name] = capped, start_up
-        (work / TABLE_FILE).write_text(sizing_table(timings, people, variants))
+    (work / TABLE_FILE).write_text(sizing_table(timings, people, variants))

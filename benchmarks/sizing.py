@@ -12,7 +12,6 @@ from famrisk_cli.runtime.sizing import Sizes
 
 TABLE_FILE = "sizing.md"
 BIOBANKS = [(500_000, 700_000), (5_000_000, 700_000)]
-ONE_PASS = ("score", "gwas")
 
 
 def _duration(seconds: float) -> str:
@@ -20,31 +19,36 @@ def _duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.2g}'):g} {unit}"
 
 
-def _planned(command: str, people: int, variants: int) -> float:
-    """For one score with a weight at every variant, or one outcome, without plots."""
-    weights = variants * (command == "score")
-    size = Sizes(people, variants, people, variants, weights=weights, effects=weights)
-    return memory_need(command, size, defaultdict(bool))[0]
+def _planned(people: int, variants: int) -> float:
+    """For one score with a weight at every variant."""
+    size = Sizes(people, variants, people, variants, weights=variants, effects=variants)
+    return memory_need("score", size, defaultdict(bool))[0]
 
 
 def sizing_table(timings: dict[str, tuple[Timing, Timing]], people: int, variants: int) -> str:
-    """From each job's run and a tiny one. What the first takes beyond the second is scaled up."""
+    """From each job's run and a tiny one. What the first takes beyond the second is scaled up.
+
+    All but `score` search for relatives, which grows with the square of the people.
+    """
     lines = ["| Job | People x variants | Time | Memory | Reads | Basis |", "|---" * 6 + "|"]
+    search, tiny_search = timings["kinship"]
     for name, (timing, tiny) in timings.items():
-        work = max(0, timing.seconds - tiny.seconds)
+        pairs = 0 if name == "score" else max(0, search.seconds - tiny_search.seconds)
+        work = max(0, timing.seconds - tiny.seconds - pairs)
         for size in [(people, variants), *BIOBANKS]:
             calls, peak = size[0] * size[1], timing.megabytes * MEGABYTE
-            if name in ONE_PASS:
-                peak += _planned(name, *size) - _planned(name, people, variants)
+            more = work * (calls / (people * variants) - 1) + pairs * ((size[0] / people) ** 2 - 1)
+            if name == "score":
+                peak += _planned(*size) - _planned(people, variants)
             else:
                 growth = max(size[0] / people, size[1] / variants) - 1
                 peak += growth * (timing.megabytes - tiny.megabytes) * MEGABYTE
             cells = [
                 name,
                 f"{size[0]:,} x {size[1]:,}",
-                _duration(timing.seconds + work * (calls / (people * variants) - 1)),
+                _duration(timing.seconds + more),
                 format_size(peak),
-                f"{calls / 4e9:.3g} GB {'once' if name in ONE_PASS else 'a pass'}",
+                f"{calls / 4e9:.3g} GB {'once' if name == 'score' else 'a pass'}",
                 "projected" if size in BIOBANKS else "measured",
             ]
             lines.append(f"| {' | '.join(cells)} |")
