@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.special import ndtr, ndtri
 
+from benchmarks.known_risks import Liability
 from famrisk_cli.data.outcomes import TimeToEvent
 from famrisk_cli.methods.association.scan import Associations, minus_log10_p
 from famrisk_cli.methods.association.skewed import allowing_for_skew
+from famrisk_cli.methods.cox.fitting import AGEING, CoxStudy
 from famrisk_cli.methods.cox.hazards import AbsoluteRisk, Baseline, Clock, Hazard
 from famrisk_cli.methods.cox.liability import expected_liability
 from famrisk_cli.methods.evaluation.cohort import EvaluationSample, evaluate_cohort
@@ -120,3 +123,26 @@ def test_liability_given_onset_is_the_truth_and_its_rare_variant_tests_keep_thei
     plain = Associations(people * ones, carriers / 2 / people * ones, z, ones, normal, 20 * ones)
     assert (normal > 4).sum() > 200
     assert (allowing_for_skew(plain, residuals).minus_log10_p > 4).sum() < 30
+
+
+def test_the_old_with_high_scores_get_within_a_fifth_of_their_true_risk(monkeypatch):
+    """Under a liability threshold ratios fall with age, which a few hundred events seldom show."""
+    years, incidence = np.arange(len(Liability(0.2).incidence)), Liability(0.2).incidence
+    effect, sd, people, found = 0.2**0.5, 0.8**0.5, 5000, []
+    new = {"age": np.array([72.0]), "prs": np.array([2.4])}
+    for random in map(np.random.default_rng, range(16)):
+        age, prs = random.uniform(30, 75, people), random.normal(size=people)
+        chance = ndtr(-effect * prs - sd * random.normal(size=people))
+        onset = np.interp(chance, incidence, years, right=200) - age
+        end, well = random.uniform(3, 16, people), onset > 0
+        clock = Clock(np.zeros(well.sum()), np.minimum(onset, end)[well])
+        inputs = {"age": age[well], "prs": prs[well]}
+        study = CoxStudy(clock, [(onset < end)[well]], inputs, ["age"], "age")
+        for ageing in (AGEING, 0):
+            monkeypatch.setattr("famrisk_cli.methods.cox.fitting.AGEING", ageing)
+            hazard = study.fit(inputs)[0].hazard
+            linear = hazard.linear(study.design.matrix(new, 1))[:, None]
+            found.append(AbsoluteRisk([hazard], linear, np.zeros(1), np.full(1, 10.0)).risk)
+    now, later = ndtr((-ndtri(incidence[[72, 82]]) - effect * 2.4) / sd)
+    error, uncentred = np.abs(np.reshape(found, (-1, 2)).mean(axis=0) / (1 - later / now) - 1)
+    assert error < min(0.2, uncentred - 0.02)

@@ -19,8 +19,9 @@ UNKNOWN_SD = 0.5
 EVENTS_PER_TERM = 20
 # Chi-squared with the spline's five degrees of freedom, at p = 0.001.
 CURVED = 20.5
-# The prior SD of the change, in ten years of age, of a log hazard ratio per SD.
-AGEING_SD = 0.05
+# In ten years of age, a liability threshold takes about this share off a log hazard ratio. That is
+# the prior mean of the change, and its SD is for a ratio per SD of the input.
+AGEING, AGEING_SD = 0.12, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,12 @@ def _score_test(fit: CoxFit, added: Flags) -> float:
     return float(gradient @ inverse_of(curvature, fit.used | added) @ gradient)
 
 
-def _log_bayes_factor(fit: CoxFit, added: Flags, precision: Floats) -> float:
-    """For adding terms with normal priors of this `precision`, by Laplace's approximation."""
+def _log_bayes_factor(fit: CoxFit, added: Flags, mean: Floats, precision: Floats) -> float:
+    """For adding terms with these normal priors, by Laplace's approximation."""
     curvature = fit.information + np.diag(np.where(added, precision, fit.precision))
     covariance = inverse_of(curvature, fit.used | added)[np.ix_(added, added)]
-    gain = fit.gradient[added] @ covariance @ fit.gradient[added]
+    slope = (fit.gradient + precision * mean)[added]
+    gain = slope @ covariance @ slope - precision @ mean**2
     return float(gain + np.linalg.slogdet(covariance * precision[added])[1]) / 2
 
 
@@ -100,11 +102,17 @@ class CoxStudy:
             return fit
         design, precision = self.design, np.full(len(terms), CURVE_SD**-2)
         decades = 10 * np.array([design.sds[name] for name in design.by_age])
-        precision[design.among(design.products)] = (decades / AGEING_SD) ** 2
-        if _log_bayes_factor(fit, added, precision) < 0:
+        products, mean = design.among(design.products), np.zeros(len(terms))
+        effects = dict(zip(design.sources, fit.coefficients, strict=True))
+        precision[products] = (decades / AGEING_SD) ** 2
+        mean[products] = [-AGEING / 10 * effects[name] for name in design.by_age]
+        mean *= added
+        if _log_bayes_factor(fit, added, mean, precision) < 0:
             return fit
         precision = np.where(added, precision, fit.precision)
-        return regression.fit(fit.used | added, precision, whole.aged if whole else None)
+        aged = regression.fit(fit.used | added, precision, whole.aged if whole else None)
+        # The regression's priors are centred on 0. One Newton step moves them to their means.
+        return replace(aged, coefficients=aged.coefficients + aged.covariance @ (precision * mean))
 
     def _cause(
         self, cause: int, inputs: Collection[str], members: Flags | None, whole: CauseFit | None
