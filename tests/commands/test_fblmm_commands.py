@@ -182,6 +182,16 @@ def assert_same_files(one, other):
         assert one.files[f"{what}.tsv"].read_bytes() == other.files[f"{what}.tsv"].read_bytes()
 
 
+def test_threads_that_share_a_large_cohorts_people_change_nothing(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("famrisk_cli.methods.fblmm.effects.PEOPLE_PER_PASS", 100)
+    alone = train(cohort, tmp_path / "alone", threads=1)
+    monkeypatch.setattr("famrisk_cli.methods.fblmm.effects.MIN_TO_SHARE_PEOPLE", 0)
+    monkeypatch.setattr("famrisk_cli.methods.fblmm.study.MIN_FOR_THREADS", 0)
+    monkeypatch.setattr("famrisk_cli.methods.fblmm.relatives.PIECE_NODES", 64)
+    shared = train(cohort, tmp_path / "shared", threads=3)
+    assert alone.files["weights.tsv"].read_bytes() == shared.files["weights.tsv"].read_bytes()
+
+
 def test_shards_and_threads_change_nothing(cohort, tmp_path):
     options = {"pheno_col": "trait,status", "validation_repeats": 1}
     whole = train(cohort, tmp_path / "whole", threads=2, **options)

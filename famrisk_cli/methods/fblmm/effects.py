@@ -38,8 +38,7 @@ PANEL_COLUMNS = 16
 PROBES = 8
 # A pass over a block's Gram matrix costs the same for any cohort, so large ones take several.
 PEOPLE_PER_PASS, MAX_PASSES = 6000, 8
-# With fewer people, a block's work on them takes less time than sharing it out. Each thread then
-# repeats that work, and makes a whole sweep for some of the starts.
+# With fewer people, the steps of a sweep take less time than handing them to another thread.
 MIN_TO_SHARE_PEOPLE = 24_000
 
 
@@ -132,17 +131,15 @@ def _updated(
     scores: Floats,
     means: Floats,
     sums: PosteriorSums,
-    starts: slice,
 ) -> Floats:
-    """Update a block's units in these starts, and give the changes in its columns' effects."""
+    """Update a block's units in every start, and give the changes in its columns' effects."""
     gram, changes = BlockGram(shape.gram, shape.bases, shape.eigenvalues), np.zeros_like(scores)
 
     def update(own: slice) -> None:
         work = np.empty((SCRATCH_ROWS, max(sums.totals.shape[2], scores.shape[1])))
-        first, last = starts.start + own.start, starts.start + own.stop
-        update_units(units, gram, prior, first, last, scores, means, sums, changes, work)
+        update_units(units, gram, prior, own.start, own.stop, scores, means, sums, changes, work)
 
-    parallel_map(update, thread_spans(starts.stop - starts.start, most=units.passes))
+    parallel_map(update, thread_spans(len(scores), most=units.passes))
     return changes
 
 
@@ -176,26 +173,19 @@ class Sweeper:
         )
         unit_prior = UnitPrior(prior.variances, prior.log_weights, scale)
         passes = 1 + min(people // PEOPLE_PER_PASS, MAX_PASSES)
-        is_small = people < MIN_TO_SHARE_PEOPLE
-
-        def swept(own: slice) -> Floats:
-            """The change in these starts' fitted values. The other starts ride along unchanged."""
-            residuals, whitened = Panels.of(before), Panels.zeros(people, starts, before.dtype)
-            along_covariates = np.zeros((starts, self.projection.covariates.columns))
-            blocks = zip(design.blocks, self.orders, self.geometries, strict=True)
-            with on_one_thread() if is_small else nullcontext():
-                for block, orders, shape in blocks:
-                    self.projection.family.solve(residuals, whitened)
-                    scores = scores_of(block.calls, block.coding, whitened).T.astype(float, "C")
-                    scores += along_covariates @ shape.overlap.T
-                    units = BlockUnits(block.units, orders, block.span.start, passes)
-                    changes = _updated(units, shape, unit_prior, scores, means, sums, own)
-                    along_covariates += changes @ shape.overlap
-                    block.add_effects(-changes.T, residuals)
-            return (before - residuals.matrix())[:, own]
-
-        shares = thread_spans(starts, most=starts if is_small else 1)
-        fitted = effects.fitted + np.hstack(parallel_map(swept, shares))
+        residuals, whitened = Panels.of(before), Panels.zeros(people, starts, before.dtype)
+        along_covariates = np.zeros((starts, self.projection.covariates.columns))
+        blocks = zip(design.blocks, self.orders, self.geometries, strict=True)
+        with on_one_thread() if people < MIN_TO_SHARE_PEOPLE else nullcontext():
+            for block, orders, shape in blocks:
+                self.projection.family.solve(residuals, whitened)
+                scores = scores_of(block.calls, block.coding, whitened).T.astype(float, "C")
+                scores += along_covariates @ shape.overlap.T
+                units = BlockUnits(block.units, orders, block.span.start, passes)
+                changes = _updated(units, shape, unit_prior, scores, means, sums)
+                along_covariates += changes @ shape.overlap
+                block.add_effects(-changes.T, residuals)
+        fitted = effects.fitted + (before - residuals.matrix())
         return FblmmEffects(means, fitted, *(each.mean(axis=0) for each in sums))
 
     def probes(self, effects: FblmmEffects, seed: int, terms: tuple[int, ...]) -> Panels:

@@ -1,6 +1,7 @@
 """One outcome's training data, to be fitted whole or split 80/20 as in the paper."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from famrisk_cli.methods.fblmm.fit import GeneticTerms, fit_fblmm
 from famrisk_cli.methods.fblmm.model import RESIDUAL, Records
 from famrisk_cli.methods.fblmm.relatives import HOUSEHOLD, Relatives
 from famrisk_cli.methods.fblmm.summary import Trained, summarise
-from famrisk_cli.resources import budget, require_memory
+from famrisk_cli.resources import budget, on_one_thread, require_memory
 from famrisk_cli.stats.metrics import auc
 from famrisk_cli.stats.resampling import validation_set
 
@@ -26,6 +27,8 @@ COVERAGE = 0.95
 BY_PERSON, BY_FAMILY = SPLITS = ("person", "family")
 GROUPS = ("known_families", "new_families")
 METRICS = ("people", "pearson_r", "rmse", "auc", "coverage")
+# With fewer people, a block's work takes less time than handing it to another thread.
+MIN_FOR_THREADS = 10_000
 BYTES_PER_PERSON, BYTES_PER_CELL, BYTES_PER_COLUMN = 2000, 64, 3200
 BYTES_PER_PAIR, BYTES_PER_PAIR_AT_WORK = 16, 40
 
@@ -100,8 +103,9 @@ class FblmmStudy:
             calls = matrix.block()
         relatives = (self.linked or self.relatives).take(people)
         inputs = self.outcome.take(people), covariates, relatives, calls
-        fit = fit_fblmm(*inputs, self.terms, self.settings, checkpoint, name)
-        trained = summarise(fit, covariates, self.settings)
+        with on_one_thread() if len(people) < MIN_FOR_THREADS else nullcontext():
+            fit = fit_fblmm(*inputs, self.terms, self.settings, checkpoint, name)
+            trained = summarise(fit, covariates, self.settings)
         return trained if relatives.terms == self.relatives.terms else _without_households(trained)
 
     def validate(self, split: str, repeat: int, checkpoint: Checkpoint, name: str) -> Floats:
