@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -144,9 +144,9 @@ def _described(header: str, numbers: Integers, cells: Text) -> tuple[Sites, Inte
     ids = pc.if_else(to_arrow(is_named), ids, text_of([None])[0])
     used, contig = np.unique(numbers[:, CONTIG], return_inverse=True)
     chrom = take(text_of(contigs[number] for number in used.tolist()), contig)
-    packed: list[Any]
     codes, packed = factorize(fields)
-    formats = [":".join(keys[key] for (key,) in struct.iter_unpack("=I", own)) for own in packed]
+    unpacked = (struct.iter_unpack("=I", cast(bytes, own)) for own in packed)
+    formats = [":".join(keys[key] for (key,) in own) for own in unpacked]
     pos = (numbers[:, POS] + 1).astype(np.int32)
     return Sites.split(ids, chrom, pos, ref, alts), codes, formats
 
