@@ -124,6 +124,8 @@ class Store:
                 by_code = products[:, 0] + products[:, 1] + products[:, 2] + products[:, 3]
                 gradients[lanes, piece] = by_code.T
 
-        share = round_up(len(rows) // (2 * budget().threads) + MIN_PIECE_VARIANTS, GROUP)
-        parallel_map(fill, spans(len(rows), min(share, self._most_at_once(rows))))
+        # Twice the threads, so that the pieces also divide evenly when one more comes to help.
+        count = round_up(len(rows) // (most := self._most_at_once(rows)) + 1, 2 * budget().threads)
+        size = round_up(max(len(rows) // count + 1, MIN_PIECE_VARIANTS), GROUP)
+        parallel_map(fill, spans(len(rows), min(size, most)))
         return gradients
