@@ -40,11 +40,14 @@ def _kinship(size: Sizes) -> float:
 
 
 def _mixture(size: Sizes, terms: int, folds: int, traits: int) -> float:
+    from famrisk_cli.methods.mixture.blocks import DECODED_CALLS, FEW_PEOPLE
+
     design = size.people * (16 * terms + 48)
     trait = folds * (260 * size.variants + 200 * size.people + design) + design
     together = min(traits * trait, max(trait, 150 * MEGABYTE + size.people * size.variants / 40))
-    if size.people < 6000:
-        together += 4 * min(size.people * size.variants, 1_500_000) * (1 + min(budget().threads, 5))
+    if size.people < FEW_PEOPLE:
+        decoded = 4 * min(size.people * size.variants, DECODED_CALLS)
+        together += decoded * (1 + min(budget().threads, 5))
     return together + 800 * size.people + size.chunk + (16 + 3 * budget().threads) * MEGABYTE
 
 
