@@ -11,6 +11,7 @@ from famrisk_cli.genotypes.coding import ONE, TWO, ZERO
 from famrisk_cli.genotypes.panels import PEOPLE_MULTIPLE, Panels, aligned_zeros, round_up
 from famrisk_cli.kernels.calls import (
     SQUEEZE_STEPS,
+    SQUEEZE_WORDS,
     count_codes,
     decode,
     gather_people,
@@ -53,8 +54,8 @@ class Selection:
 
     @cached_property
     def squeeze_plan(self) -> tuple[Integers, Integers]:
-        """The masks and bit counts of `squeeze_people`."""
-        kept = np.zeros((round_up(self.total, PEOPLE_MULTIPLE) // 32, 32), bool)
+        """The masks and starts of `squeeze_people`."""
+        kept = np.zeros((round_up(self.total, 32 * SQUEEZE_WORDS) // 32, 32), bool)
         kept.ravel()[self.index] = True
         word, place = np.nonzero(kept)
         distance = np.cumsum(~kept, axis=1)[word, place]
@@ -65,7 +66,7 @@ class Selection:
             marks[1 + step, word, place] = moves > 0
             place = place - moves
         masks = np.packbits(marks.repeat(2, axis=2), axis=2, bitorder="little").view(np.uint64)
-        return masks[:, :, 0], 2 * kept.sum(axis=1)
+        return masks[:, :, 0], np.append(0, 2 * kept.sum(axis=1).cumsum())
 
     @cached_property
     def padded_index(self) -> Integers:
@@ -169,8 +170,9 @@ class PackedBlock:
         def repack(rows: slice) -> None:
             offsets, packed = self.offsets[rows], selected.rows[rows]
             if people.can_squeeze:
-                masks, bits = people.squeeze_plan
-                squeeze_people(self.calls, offsets, masks, bits, np.empty_like(bits), packed)
+                masks, starts = people.squeeze_plan
+                words = np.zeros((3, round_up(len(starts) + 1, SQUEEZE_WORDS)), np.uint64)
+                squeeze_people(self.calls, offsets, masks, starts, words, packed)
             else:
                 gather_people(self.calls, offsets, people.padded_index, packed)
 

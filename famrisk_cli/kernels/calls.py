@@ -18,7 +18,8 @@ from famrisk_cli.kernels.compiler.vectors import (
 LOW_BITS = 0x5555555555555555
 WORDS = Lanes(4)
 PAIR = Lanes(2)
-SQUEEZE_STEPS = 5
+SQUEEZE_STEPS, SQUEEZE_WORDS = 5, 8
+LINE = Lanes(SQUEEZE_WORDS)
 NIBBLE_ONES, LOW_NIBBLES = 0x1111111111111111, 0x0F0F0F0F0F0F0F0F
 # So many rows fill a nibble, and a byte.
 FEW_ROWS, MANY_ROWS = 15, 255
@@ -119,34 +120,38 @@ def gather_people(calls: Bytes, offsets: Integers, people: Integers, packed: Byt
 
 @kernel
 def squeeze_people(
-    calls: Bytes, offsets: Integers, masks: Integers, bits: Integers, words: Integers, packed: Bytes
+    calls: Bytes,
+    offsets: Integers,
+    masks: Integers,
+    starts: Integers,
+    words: Integers,
+    packed: Bytes,
 ) -> None:
     """Repack the rows with some of the people, in their order, 32 people at a time.
 
     masks[0] marks the calls to keep in each word, and masks[1 + s] those that move down by 2^s
-    places at step s. Word w then holds bits[w] bits, which are appended to the output row.
+    places at step s. Word w's calls then go to bit starts[w] of the output row. `words` is scratch
+    of 0s, in three rows that are each two words longer than `masks`.
     """
-    count = len(words)
+    count, low, high = masks.shape[1], words[0], words[1]
     for row in range(len(offsets)):
-        for word in range(0, count, 4):
-            kept = load_words(calls, offsets[row] + 8 * word, WORDS) & load_words(
-                masks, word, WORDS
-            )
+        for word in range(0, count, SQUEEZE_WORDS):
+            prefetch(calls, offsets[row] + 8 * word + BYTES_AHEAD)
+            kept = load_words(calls, offsets[row] + 8 * word, LINE) & load_words(masks, word, LINE)
             for step in range(SQUEEZE_STEPS):
-                moving = kept & load_words(masks, (step + 1) * count + word, WORDS)
+                moving = kept & load_words(masks, (step + 1) * count + word, LINE)
                 kept = (kept ^ moving) | (moving >> (2 << step))
-            store(words, word, kept)
-        to, filled, pending = row * packed.shape[1], np.uint64(0), np.uint64(0)
-        for word in range(count):
-            incoming = load_word(words, word)
-            pending |= incoming << filled
-            store(packed, to, pending)
-            spilled = (incoming >> np.uint64(1)) >> (np.uint64(63) - filled)
-            filled += load_word(bits, word)
-            pending = spilled if filled >= np.uint64(64) else pending
-            to += 8 * np.int64(filled >> np.uint64(6))
-            filled &= np.uint64(63)
-        store(packed, to, pending)
+            shift = load_words(starts, word, LINE) & 63
+            store(low, word, kept << shift)
+            store(high, word + 1, (kept >> 1) >> (shift ^ 63))
+        # What spills from one word joins the next. Bits are disjoint, so XOR gathers them.
+        so_far = np.uint64(0)
+        for word in range(count + 1):
+            so_far ^= load_word(low, word) ^ load_word(high, word)
+            store(words[2], 1 + (starts[word] >> 6), so_far)
+        for word in range(packed.shape[1] // 8):
+            change = load_word(words[2], word + 1) ^ load_word(words[2], word)
+            store(packed, row * packed.shape[1] + 8 * word, change)
 
 
 @kernel

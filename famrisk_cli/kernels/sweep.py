@@ -43,7 +43,8 @@ class Schedule(NamedTuple):
 
 class Sweep(NamedTuple):
     """X, and R in panels. For the block in hand, `gradients` is X'R (panels x tiles x variants x
-    lanes), and `changes` is what each code adds to R (panels x variants x 4 x lanes)."""
+    lanes), and `changes` is what each code adds to R (panels x variants x 4 x lanes).
+    X'R takes a block's rows in this `order`."""
 
     calls: Bytes
     offsets: Integers
@@ -52,6 +53,7 @@ class Sweep(NamedTuple):
     residuals: Floats
     gradients: Floats
     changes: Floats
+    order: Integers
 
 
 class Scratch(NamedTuple):
@@ -60,12 +62,15 @@ class Scratch(NamedTuple):
     summing: Lookup
     multiplying: Lookup
     code_sums: Floats
+    offsets: Integers
 
 
 @inline
 def _gradient(sweep: Sweep, piece: Integers, start: int, end: int, scratch: Scratch) -> None:
-    first, sums, lanes = start + piece[FIRST_ROW], scratch.code_sums, scratch.summing.lanes
-    offsets = sweep.offsets[first : min(end, start + piece[END_ROW])]
+    rows, sums, lanes = sweep.order[piece[FIRST_ROW] :], scratch.code_sums, scratch.summing.lanes
+    offsets = scratch.offsets[: piece[END_ROW] - piece[FIRST_ROW]]
+    for j in range(len(offsets)):
+        offsets[j] = sweep.offsets[min(start + rows[j], end - 1)]
     residuals = sweep.residuals[piece[PANEL]][piece[FIRST_PERSON] : piece[END_PERSON]]
     sum_by_code(sweep.calls, offsets, residuals, piece[FIRST_PERSON] // 4, sums, scratch.summing)
     gradient, zero = sweep.gradients[piece[PANEL], piece[TILE]], zeros(sums, lanes)
@@ -73,8 +78,8 @@ def _gradient(sweep: Sweep, piece: Integers, start: int, end: int, scratch: Scra
         product = zero
         for code in range(4):
             at = (4 * j + code) * width(lanes)
-            product += load(sums, at, lanes) * sweep.coding[first + j, code]
-        store(gradient, (piece[FIRST_ROW] + j) * width(lanes), product)
+            product += load(sums, at, lanes) * sweep.coding[min(start + rows[j], end - 1), code]
+        store(gradient, rows[j] * width(lanes), product)
     for at in range(0, sums.size, width(lanes)):
         store(sums, at, zero)
 

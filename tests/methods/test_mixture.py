@@ -206,7 +206,7 @@ def test_traits_in_batches_resume_to_the_weights_that_they_get_together(matrix, 
 def test_the_single_sweeps_of_a_large_cohort_tune_as_well(matrix, monkeypatch):
     monkeypatch.setattr(blocks, "FEW_PEOPLE", 0)
     (thorough,) = fit_mixture(training_on(matrix), SETTINGS, Checkpoint())
-    monkeypatch.setattr(tuning, "LARGE", 0)
+    monkeypatch.setattr(tuning, "MANY_CALLS", 0)
     (quick,) = fit_mixture(training_on(matrix), SETTINGS, Checkpoint())
     assert set(quick.tuning["sweeps"]) == {1}
     scores = centred(CALLS) @ np.column_stack([thorough.weights, quick.weights])

@@ -19,7 +19,9 @@ from famrisk_cli.methods.mixture.sweeps import Allowance, multiply_each
 from famrisk_cli.methods.mixture.tuning import Candidate, Search, tune
 from famrisk_cli.methods.training import Table, TrainedScore, Training
 
-REFIT = Effort(tolerance=1e-4, sweeps=200)
+# Further sweeps only move effects among linked variants, and predict no better.
+REFIT = Effort(tolerance=3e-3, sweeps=200)
+RIDGE = Effort(tolerance=1e-4, sweeps=200)
 # One fixed prior follows BOLT-LMM's own path, from zero and one update to a visit, because under
 # linkage another path can end at another optimum.
 PLAIN = Effort(tolerance=1e-6, sweeps=500, passes=1)
@@ -107,7 +109,7 @@ def _solve_as_bolt(
         replace(task, priors=[task.priors[0]._replace(p=0.5, f2=0.5)], start=task.start.copy())
         for task in tasks
     ]
-    solved = solve(matrix, ridges, REFIT, checkpoint, "Total variance")
+    solved = solve(matrix, ridges, RIDGE, checkpoint, "Total variance")
     pairs = [(task.design, each.effects) for task, each in zip(tasks, solved, strict=True)]
     scales, scaled = [], []
     for task, fitted in zip(tasks, multiply_each(matrix, pairs), strict=True):

@@ -18,7 +18,7 @@ def _trait_bytes(matrix: GenotypeMatrix, terms: int, folds: int, columns: int) -
     """A round's effects and residuals, the survivors, and the bases of the covariates."""
     people, variants = matrix.shape
     design = people * (16 * terms + 48)
-    fit = 4 * variants * (columns + 2 * SURVIVORS) + 6 * people * columns
+    fit = 4 * (variants + people) * (columns + 2 * SURVIVORS) + 6 * people * columns
     return folds * (fit + design) + design
 
 

@@ -76,13 +76,15 @@ def sweep_blocks(
     counters = aligned_zeros((panels + 1, COUNTER_WORDS), np.int64)
     gradients = aligned_zeros((panels, len(_tiles(people)), rows, lanes), np.float32)
     changes = aligned_zeros((panels, rows, 4, lanes), np.float32)
+    # Linked neighbours would share few entries of a table, whose sums then wait for each other.
+    order = np.arange(rows).reshape(4, -1).T.ravel()
     sweep = Sweep(
-        block.calls, block.offsets, block.people, coding, residuals.data, gradients, changes
+        block.calls, block.offsets, block.people, coding, residuals.data, gradients, changes, order
     )
 
     def work(schedule: Schedule) -> None:
         code_sums, terms = (aligned_zeros(a.shape, np.float32) for a in (changes[0], update.terms))
-        scratch = Scratch(lookup_for(residuals), lookup_for(residuals), code_sums)
+        scratch = Scratch(lookup_for(residuals), lookup_for(residuals), code_sums, order.copy())
         sweep_packed(sweep, gram, update._replace(terms=terms), schedule, scratch)
 
     run_schedule(work, Schedule(starts, pieces, counters, len(starts) * len(pieces)), threads)

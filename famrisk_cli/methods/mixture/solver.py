@@ -34,12 +34,16 @@ class Effort:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Priors to fit on one design, from the effects `start` (variants x priors)."""
+    """Priors to fit on one design, from the effects `start` (variants x priors).
+
+    Their `residuals` (people x priors), if known, save a pass.
+    """
 
     problem: MixtureProblem
     design: Design
     priors: Sequence[Prior]
     start: Floats
+    residuals: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +51,24 @@ class Solution:
     """`change` is the last sweep's, to compare with the tolerance."""
 
     effects: Floats
+    residuals: Floats
     sweeps: int
     change: float
 
 
-def _begin(matrix: GenotypeMatrix, task: Task, fitted: Floats, passes: int) -> MixtureFit:
-    design, blocks = task.design, -(-matrix.shape[1] // block_size(matrix.shape))
-    outcome = design.project(task.problem.outcome[design.people]).astype(np.float32)
-    residuals = np.subtract(outcome[:, None], fitted, out=fitted)
-    rule = MixtureRule(task.priors, task.problem.variances, passes)
-    return MixtureFit.begin(design, rule, task.start, residuals, blocks)
+def _begin(matrix: GenotypeMatrix, tasks: Sequence[Task], passes: int) -> list[MixtureFit]:
+    unknown = [(task.design, task.start) for task in tasks if task.residuals is None]
+    fitted, blocks = multiply_each(matrix, unknown), -(-matrix.shape[1] // block_size(matrix.shape))
+
+    def begin(task: Task) -> MixtureFit:
+        design, residuals = task.design, task.residuals
+        if residuals is None:
+            outcome = design.project(task.problem.outcome[design.people]).astype(np.float32)
+            residuals = outcome[:, None] - fitted.pop(0)
+        rule = MixtureRule(task.priors, task.problem.variances, passes)
+        return MixtureFit.begin(design, rule, task.start, residuals, blocks)
+
+    return [*map(begin, tasks)]
 
 
 def _changes(fit: MixtureFit) -> Floats:
@@ -87,8 +99,7 @@ def _restore(fits: Sequence[MixtureFit], state: State) -> Integers:
 def _iterate(
     matrix: GenotypeMatrix, tasks: Sequence[Task], effort: Effort, checkpoint: Checkpoint, name: str
 ) -> State:
-    fitted = multiply_each(matrix, [(task.design, task.start) for task in tasks])
-    fits = [_begin(matrix, task, fitted.pop(0), effort.passes) for task in tasks]
+    fits = _begin(matrix, tasks, effort.passes)
     saved = checkpoint.load(f"{name} under way")
     sweeps = _restore(fits, saved) if saved else np.zeros(len(fits), np.int64)
     with progress(name, 1.0) as advance:
@@ -110,8 +121,10 @@ def _iterate(
             )
             advance(done - shown)
             shown = done
-    effects = {f"{number}.effects": fit.effects for number, fit in enumerate(fits)}
-    return {"sweeps": sweeps, "changes": np.array([*map(_change, fits)]), **effects}
+    state = {"sweeps": sweeps, "changes": np.array([*map(_change, fits)])}
+    for number, fit in enumerate(fits):
+        state |= {f"{number}.effects": fit.effects, f"{number}.residuals": fit.residuals.matrix()}
+    return state
 
 
 def solve(
@@ -120,6 +133,6 @@ def solve(
     """The tasks share passes, but each stops by itself, so none depends on the others."""
     state = checkpoint.once(name, lambda: _iterate(matrix, tasks, effort, checkpoint, name))
     return [
-        Solution(state[f"{number}.effects"], int(sweeps), float(state["changes"][number]))
-        for number, sweeps in enumerate(state["sweeps"])
+        Solution(state[f"{n}.effects"], state[f"{n}.residuals"], int(sweeps), float(change))
+        for n, (sweeps, change) in enumerate(zip(state["sweeps"], state["changes"], strict=True))
     ]

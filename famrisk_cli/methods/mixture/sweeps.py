@@ -95,6 +95,12 @@ class Design:
         return values - self.basis @ (self.basis.T @ values)
 
     def loadings(self, own: OwnBlock) -> Floats:
+        if self.basis.shape[1] == 1 and isinstance(own, CentredBlock):
+            # The basis is a constant, and counting calls is quicker than a product.
+            called, total, _ = own.block.power_sums().T
+            return ((total - called * self.mean[own.variants])[:, None] * self.basis[0]).astype(
+                "f4"
+            )
         return np.ascontiguousarray(own.products(self._basis_panels))
 
     def blocks(self, variants: slice) -> slice:

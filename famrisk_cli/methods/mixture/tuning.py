@@ -20,9 +20,9 @@ from famrisk_cli.methods.mixture.sweeps import multiply_each
 from famrisk_cli.resources import parallel_map
 
 # Priors are ranked long before they converge. Each round after the first starts from the best fits
-# so far. The more calls, the fewer sweeps to a round it takes: 3, then 2, then 1.
+# so far. With many calls, one sweep to a round ranks them as well as more do.
 TOLERANCE = 3e-3
-SWEEPS, MIDDLING, LARGE = 3, 1e9, 5e9
+SWEEPS, MANY_CALLS = 3, 1e9
 MAX_NEIGHBOUR_ROUNDS = 3
 # The search goes on while a round raises the best R² by this share of it.
 WORTHWHILE_GAIN = 0.02
@@ -32,7 +32,7 @@ MAX_DRAWS = 8
 
 @dataclass(eq=False)
 class Candidate:
-    """A prior as one round fitted it. `effects` (one per fold) are dropped once it has lost."""
+    """A prior as one round fitted it. Each fold's effects and residuals go once it has lost."""
 
     prior: Prior
     round: int
@@ -40,6 +40,7 @@ class Candidate:
     r2: float
     scores: Floats
     effects: list[Floats]
+    residuals: list[Floats]
 
 
 # A prior to try, and the candidate whose effects it starts from.
@@ -99,11 +100,13 @@ class Search:
 
         def task(fold: int) -> Task:
             start = np.zeros((len(self.problem.variances), len(priors)), np.float32)
+            residuals = None
             if parents:
                 start[:] = np.array([parent.effects[fold] for parent in parents]).T
+                residuals = np.array([parent.residuals[fold] for parent in parents]).T
             elif self.starts:
                 start[:] = self.starts[fold][:, None]
-            return Task(self.problem, self.problem.folds[fold].fitted, priors, start)
+            return Task(self.problem, self.problem.folds[fold].fitted, priors, start, residuals)
 
         return parallel_map(task, range(len(self.problem.folds)))
 
@@ -114,13 +117,17 @@ class Search:
         sweeps = max(solution.sweeps for solution in solutions)
         for column, (prior, r2) in enumerate(zip(priors, self.r2(scores), strict=True)):
             effects = [solution.effects[:, column] for solution in solutions]
-            self.candidates.append(Candidate(prior, number, sweeps, r2, scores[:, column], effects))
+            residuals = [solution.residuals[:, column] for solution in solutions]
+            self.candidates.append(
+                Candidate(prior, number, sweeps, r2, scores[:, column], effects, residuals)
+            )
         ranked = self.ranked()
         for candidate in ranked[SURVIVORS:]:
-            candidate.effects = []
+            candidate.effects, candidate.residuals = [], []
 
         def keep(candidate: Candidate) -> None:
             candidate.effects = [each.copy() for each in candidate.effects]
+            candidate.residuals = [each.copy() for each in candidate.residuals]
 
         parallel_map(keep, [each for each in ranked[:SURVIVORS] if each.round == number])
 
@@ -161,7 +168,7 @@ def _run_round(
 def tune(matrix: GenotypeMatrix, searches: Sequence[Search], checkpoint: Checkpoint) -> None:
     """Run every search's rounds; the traits share the passes of each."""
     calls = 0 if has_few_people(matrix.shape) else math.prod(matrix.shape)
-    effort = Effort(TOLERANCE, 1 if calls > LARGE else 2 if calls > MIDDLING else SWEEPS)
+    effort = Effort(TOLERANCE, 1 if calls > MANY_CALLS else SWEEPS)
     if has_few_people(matrix.shape) and not searches[0].grid.is_fixed:
         starts = starting_effects(matrix, [search.problem for search in searches])
         for search, own in zip(searches, starts, strict=True):
