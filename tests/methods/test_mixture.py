@@ -78,17 +78,17 @@ def solved(matrix, priors, effort, in_fold, allowance=np.inf, start=0.0):
     return task, solve(matrix, [task], effort, Checkpoint(), "test")[0].effects
 
 
-@pytest.mark.parametrize("dosages", [False, True])
-def test_block_sweeps_equal_updates_of_one_variant_at_a_time(matrix, dosages, either_way):
+@pytest.mark.parametrize(("dosages", "cautious"), [(False, False), (False, True), (True, True)])
+def test_block_sweeps_equal_updates_of_one_variant_at_a_time(matrix, dosages, cautious, either_way):
     calls = 0.1 + 0.9 * CALLS**1.05 if dosages else CALLS
     matrix = with_dosages(matrix, calls) if dosages else matrix
     priors = [Prior(0.02, 0.1, -1, 0.4), Prior(0.001, 0.01, -0.25, 0.7), Prior(0.9, 0.8, 0, 0.2)]
-    task, effects = solved(matrix, priors, Effort(1e-30, 2, passes=1), in_fold=True)
+    task, effects = solved(matrix, priors, Effort(1e-30, 2, 1, cautious), in_fold=True)
     people = task.design.people
     x = projected(centred(calls)[people], COVARIATES[people])
     y = projected(task.problem.outcome[people], COVARIATES[people])
     for prior, found in zip(priors, effects.T, strict=True):
-        expected = variational_sweeps(x, y, centred(calls).var(axis=0), prior, 2)
+        expected = variational_sweeps(x, y, centred(calls).var(axis=0), prior, 2, cautious)
         np.testing.assert_allclose(found, expected, atol=3e-5)
 
 
@@ -100,6 +100,16 @@ def test_equal_components_converge_to_ridge_regression_from_any_start(matrix, ei
         penalty = VARIANTS * centred(CALLS).var(axis=0) * (1 - prior.h2) / prior.h2
         expected = np.linalg.solve(x.T @ x + np.diag(penalty), x.T @ task.problem.outcome)
         np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+def test_a_fit_goes_on_from_its_residuals_as_from_its_effects_alone(matrix, either_way):
+    task, _ = solved(matrix, [Prior(0.02, 0.1, -1, 0.4)] * 2, Effort(1e-30, 1), in_fold=True)
+    (first,) = solve(matrix, [task], Effort(1e-30, 1), Checkpoint(), "first")
+    tasks = [
+        replace(task, start=first.effects.copy(), residuals=r) for r in (first.residuals, None)
+    ]
+    carried, afresh = solve(matrix, tasks, Effort(1e-30, 1), Checkpoint(), "second")
+    np.testing.assert_allclose(carried.effects, afresh.effects, atol=1e-5)
 
 
 def test_streaming_without_kept_grams_changes_no_bit(matrix, either_way):

@@ -14,15 +14,15 @@ def centred(calls):
     return np.nan_to_num(calls - np.nanmean(calls, axis=0))
 
 
-def variational_sweeps(x, y, variances, prior, sweeps):
+def variational_sweeps(x, y, variances, prior, sweeps, cautious=False):
     """Effects after some sweeps from zero, for projected `x` and a `y` of variance 1."""
     p, f2, alpha, h2 = prior
     each = h2 * variances**alpha / (variances ** (1 + alpha)).sum()
     effects, residual = np.zeros(x.shape[1]), y.copy()
-    for _ in range(sweeps):
+    for number in range(sweeps):
         for j, column in enumerate(x.T):
             estimate = effects[j] + column @ residual / (column @ column)
-            error = (1 - h2) / (column @ column)
+            error = (1 if cautious and not number else 1 - h2) / (column @ column)
             spreads = each[j] * np.array([(1 - f2) / p, f2 / (1 - p)])
             weights = softmax(
                 np.log([p, 1 - p]) + norm.logpdf(estimate, 0, (spreads + error) ** 0.5)

@@ -10,7 +10,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.genotypes.panels import aligned_zeros, panel_lanes
 from famrisk_cli.kernels.compiler import Lanes
-from famrisk_cli.kernels.mixture import BAND, TERMS, Update
+from famrisk_cli.kernels.mixture import BAND, NOISE, TERMS, Update
 
 BOLT_ALPHA = -1.0
 BOLT_SHAPES = tuple(product((0.5, 0.2, 0.1, 0.05, 0.02, 0.01), (0.5, 0.3, 0.1)))
@@ -55,6 +55,11 @@ class Grid:
         return all(len(values) == 1 for values in vars(self).values())
 
     @property
+    def is_open(self) -> bool:
+        """Whether later rounds have a parameter to tune."""
+        return not all(vars(self).values())
+
+    @property
     def first_round_size(self) -> int:
         return len(self.first_round(0.5))
 
@@ -93,6 +98,9 @@ class MixtureRule:
 
     `variances` are the variants', with 0 for those that get no effect. With `groups` of variants,
     each prior gives no effect to its `omitted` one.
+
+    At the first sweep from zero, the signal that is yet to be fitted acts as noise. A `cautious`
+    rule then takes the noise to be 1: with 1 - h2, it would fit chance and keep it.
     """
 
     def __init__(
@@ -102,6 +110,7 @@ class MixtureRule:
         max_passes: int,
         groups: Integers | None = None,
         omitted: Integers | int = -1,
+        cautious: bool = False,
     ) -> None:
         p, f2, alpha, h2 = np.array(priors).T
         # The kernel takes the wider component first.
@@ -115,16 +124,20 @@ class MixtureRule:
         self._lanes = lanes = panel_lanes(len(priors), np.float32)
         table = np.pad(np.broadcast_arrays(*rows), ((0, 0), (0, -len(priors) % lanes)), "edge")
         self._priors = table.reshape(len(rows), -1, lanes).swapaxes(0, 1).astype(np.float32, "C")
+        self._first_priors = self._priors.copy()
+        self._first_priors[:, NOISE] = 1 if cautious else self._priors[:, NOISE]
         self._groups = np.zeros(len(variances), np.int8) if groups is None else groups.astype("i1")
         self._max_passes = max_passes
 
-    def update(self, variants: slice, effects: Floats, block_size: int, together: int) -> Update:
+    def update(
+        self, variants: slice, effects: Floats, block_size: int, together: int, is_first: bool
+    ) -> Update:
         """Of the effects of these whole blocks, `together` at a time."""
         blocks = -(-(variants.stop - variants.start) // block_size)
         moved, sizes = np.zeros((2, blocks, len(self._priors) * self._lanes), np.float32)
         return Update(
             effects[variants],
-            self._priors,
+            self._first_priors if is_first else self._priors,
             self._logs[variants],
             self._groups[variants],
             block_size,

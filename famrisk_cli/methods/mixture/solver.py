@@ -24,12 +24,14 @@ SAVED = ("effects", "explained", "moved", "sizes", "skipped")
 class Effort:
     """A fit has converged when a sweep's |X step|^2 is `tolerance` times the sum of x'x b^2.
 
-    A block is updated up to `passes` times on its Gram matrix at each visit.
+    A block is updated up to `passes` times on its Gram matrix at each visit. `cautious` is for
+    starts from zero, as in `MixtureRule`.
     """
 
     tolerance: float
     sweeps: int
     passes: int = 8
+    cautious: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class Solution:
     change: float
 
 
-def _begin(matrix: GenotypeMatrix, tasks: Sequence[Task], passes: int) -> list[MixtureFit]:
+def _begin(matrix: GenotypeMatrix, tasks: Sequence[Task], effort: Effort) -> list[MixtureFit]:
     unknown = [(task.design, task.start) for task in tasks if task.residuals is None]
     fitted, blocks = multiply_each(matrix, unknown), -(-matrix.shape[1] // block_size(matrix.shape))
 
@@ -65,7 +67,9 @@ def _begin(matrix: GenotypeMatrix, tasks: Sequence[Task], passes: int) -> list[M
         if residuals is None:
             outcome = design.project(task.problem.outcome[design.people]).astype(np.float32)
             residuals = outcome[:, None] - fitted.pop(0)
-        rule = MixtureRule(task.priors, task.problem.variances, passes)
+        rule = MixtureRule(
+            task.priors, task.problem.variances, effort.passes, cautious=effort.cautious
+        )
         return MixtureFit.begin(design, rule, task.start, residuals, blocks)
 
     return [*map(begin, tasks)]
@@ -99,7 +103,7 @@ def _restore(fits: Sequence[MixtureFit], state: State) -> Integers:
 def _iterate(
     matrix: GenotypeMatrix, tasks: Sequence[Task], effort: Effort, checkpoint: Checkpoint, name: str
 ) -> State:
-    fits = _begin(matrix, tasks, effort.passes)
+    fits = _begin(matrix, tasks, effort)
     saved = checkpoint.load(f"{name} under way")
     sweeps = _restore(fits, saved) if saved else np.zeros(len(fits), np.int64)
     with progress(name, 1.0) as advance:

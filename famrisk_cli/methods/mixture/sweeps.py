@@ -142,8 +142,8 @@ class MixtureFit:
     """Regressions of one outcome on one design, a column each.
 
     `residuals` are unprojected, and `explained` is Q'R in panels. For each block and column,
-    `moved` is |X step|^2 of the last visit and `sizes` is the sum of x'x b^2. Sweeps omit `skipped`
-    blocks.
+    `moved` is |X step|^2 of the last visit, or inf before the first, and `sizes` is the sum of
+    x'x b^2. Sweeps omit `skipped` blocks.
     """
 
     design: Design
@@ -175,7 +175,8 @@ class MixtureFit:
 
     def update(self, own: OwnBlock, products: Floats, loadings: Floats) -> None:
         blocks, size = self.design.blocks(own.variants), self.design.block_size
-        update = self.rule.update(own.variants, self.effects, size, products.shape[1])
+        is_first = bool(np.isinf(self.moved[blocks.start, 0]))
+        update = self.rule.update(own.variants, self.effects, size, products.shape[1], is_first)
         gram, residuals = Gram(products, loadings, self.explained), self.residuals
         visited, columns = np.flatnonzero(~self.skipped[blocks]), residuals.columns
         if isinstance(own, DecodedBlock):

@@ -167,9 +167,9 @@ def _run_round(
 
 def tune(matrix: GenotypeMatrix, searches: Sequence[Search], checkpoint: Checkpoint) -> None:
     """Run every search's rounds; the traits share the passes of each."""
-    calls = 0 if has_few_people(matrix.shape) else math.prod(matrix.shape)
-    effort = Effort(TOLERANCE, 1 if calls > MANY_CALLS else SWEEPS)
-    if has_few_people(matrix.shape) and not searches[0].grid.is_fixed:
+    grid, is_large = searches[0].grid, not has_few_people(matrix.shape)
+    is_brief = is_large and grid.is_open and math.prod(matrix.shape) > MANY_CALLS
+    if not is_large and not grid.is_fixed:
         starts = starting_effects(matrix, [search.problem for search in searches])
         for search, own in zip(searches, starts, strict=True):
             search.starts = own
@@ -177,4 +177,5 @@ def tune(matrix: GenotypeMatrix, searches: Sequence[Search], checkpoint: Checkpo
     rounds += [Search.further_round] * (MAX_NEIGHBOUR_ROUNDS - 1)
     for number, propose in enumerate(rounds, 1):
         if proposed := {search: found for search in searches if (found := propose(search))}:
+            effort = Effort(TOLERANCE, 1 if is_brief else SWEEPS, cautious=is_large and number == 1)
             _run_round(matrix, proposed, effort, checkpoint, f"Tuning round {number}")
