@@ -13,16 +13,14 @@ from famrisk_cli.kernels.compiler import inline, kernel
 def add_values(places: Integers, values: Floats, sums: Floats) -> None:
     """As `np.bincount`, which keeps other threads waiting."""
     for person in range(len(places)):
-        sums[places[person]] += values[person]
+        sums[np.uint64(places[person])] += values[person]
 
 
 @kernel
-def add_rows(places: Integers, weights: Floats, rows: Floats, sums: Floats) -> None:
-    """`sums[places] += weights * rows`, where places repeat."""
+def add_products(places: Integers, weights: Floats, values: Floats, sums: Floats) -> None:
+    """`sums[places] += weights * values`, where places repeat."""
     for person in range(len(places)):
-        weight, row, total = weights[person], rows[person], sums[places[person]]
-        for column in range(len(row)):
-            total[column] += weight * row[column]
+        sums[np.uint64(places[person])] += weights[person] * values[person]
 
 
 @inline

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.caching import cached_property
 from famrisk_cli.errors import ConvergenceError
-from famrisk_cli.kernels.survival import add_rows, add_values
-from famrisk_cli.resources import parallel_map
+from famrisk_cli.kernels.survival import add_products, add_values
+from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.stats.columns import add_product, weighted_sums
 from famrisk_cli.stats.logistic import (
+    MAX_ROWS_PER_PIECE,
     PRIOR_SD,
     independent_columns,
     inverse_of,
-    product,
     row_pieces,
 )
 
@@ -26,6 +28,10 @@ STEPS_TO_DIVERGE, MAX_STEPS = 16, 100
 # Of the squared length, in standard errors, of the last step. It leaves far less than that.
 CONVERGED = 1e-8
 REUSED_CONVERGED = 1e-6
+
+
+def _pieces(people: Floats) -> list[slice]:
+    return spans(len(people), MAX_ROWS_PER_PIECE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,29 +49,35 @@ class RiskSets:
     @staticmethod
     def of(entry: Floats | None, end: Floats, event: Flags) -> "RiskSets":
         times = np.unique(end[event])
-        stop, events = times.searchsorted(end, "right"), np.flatnonzero(event)
-        first = None if entry is None or not entry.any() else times.searchsorted(entry, "right")
+
+        def passed(moments: Floats) -> Integers:
+            def piece(rows: slice) -> Integers:
+                return times.searchsorted(moments[rows], "right").astype(np.int32)
+
+            return np.concatenate([np.empty(0, np.int32), *parallel_map(piece, _pieces(moments))])
+
+        stop, events = passed(end), np.flatnonzero(event)
+        first = None if entry is None or not entry.any() else passed(entry)
         return RiskSets(first, stop, events[stop[events].argsort(kind="stable")], len(times))
 
-    def sums(self, weights: Floats, rows: Floats | None = None) -> Floats:
-        """At each event time, of the weights or the weighted rows of those at risk."""
+    def sums(self, weights: Floats, values: Floats | None = None) -> Floats:
+        """At each event time, of the weights or the weighted values of those at risk."""
 
         def by(places: Integers) -> Floats:
-            if rows is None:
-                add_values(places, weights, sums := np.zeros(self.times + 1))
-                return sums
-            add_rows(places, weights, rows, sums := np.zeros((self.times + 1, rows.shape[1])))
+            sums = np.zeros(self.times + 1)
+            if values is None:
+                add_values(places, weights, sums)
+            else:
+                add_products(places, weights, values, sums)
             return sums
 
         leaving = by(self.stop) if self.first is None else by(self.stop) - by(self.first)
-        return leaving[:0:-1].cumsum(axis=0)[::-1]
+        return leaving[:0:-1].cumsum()[::-1]
 
-    def accrued(self, at_times: Floats) -> Floats:
-        """Each person's sum over the times at which they are at risk."""
-        running = np.insert(at_times.cumsum(axis=0), 0, 0, axis=0)
-        return (
-            running[self.stop] if self.first is None else running[self.stop] - running[self.first]
-        )
+    def accrued(self, running: Floats, rows: slice) -> Floats:
+        """These people's sums over the times at which they are at risk, from the sums from 0."""
+        accrued = running.take(self.stop[rows])
+        return accrued if self.first is None else accrued - running.take(self.first[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,80 +97,119 @@ class CoxFit:
         return inverse_of(self.information + np.diag(self.precision), self.used)
 
 
+class _Events:
+    """The `rows` of the members' events, in order of their `times`, and each one's f."""
+
+    def __init__(self, sets: RiskSets, members: Flags | None) -> None:
+        self.rows = sets.events if members is None else sets.events[members[sets.events]]
+        self.flags = np.zeros(len(sets.stop), bool)
+        self.flags[self.rows] = True
+        self.times = times = sets.stop[self.rows].astype(np.intp) - 1
+        self.ties = ties = np.bincount(times, minlength=sets.times)
+        self.fractions = (np.arange(len(times)) - (ties.cumsum() - ties)[times]) / ties[times]
+
+    def by_time(self, values: Floats) -> Floats:
+        add_values(self.times, values, sums := np.zeros(len(self.ties)))
+        return sums
+
+    def less_ties(self, at_risk: Floats, tied: Floats) -> Floats:
+        """Each event's S - f E, from those sums at each time."""
+        return at_risk.take(self.times) - self.fractions * tied.take(self.times)
+
+
 class _Point:
-    """The likelihood at some coefficients, among the `members`."""
+    """The likelihood at some coefficients. Its derivatives are 0 in columns not `chosen`."""
 
-    def __init__(
-        self, design: Floats, sets: RiskSets, members: Flags | None, coefficients: Floats
-    ) -> None:
-        self.design, self.sets, self.coefficients = design, sets, coefficients
-        self.events = sets.events if members is None else sets.events[members[sets.events]]
-        self.times = times = sets.stop[self.events] - 1
-        linear = product(design, coefficients).clip(-200, 200)
-        self.weights = weights = np.exp(linear) if members is None else np.exp(linear) * members
-        self.ties = np.bincount(times, minlength=sets.times)
-        self.fractions = (np.arange(len(times)) - (self.ties.cumsum() - self.ties)[times]) / (
-            self.ties[times]
-        )
-        tied = self._by_time(weights[self.events])
+    def __init__(self, regression: "CoxRegression", coefficients: Floats) -> None:
+        self.design, self.sets = design, sets = regression.design, regression.sets
+        self.coefficients, self.events = coefficients, regression.events
+        self.weights, members, events = np.empty(len(design)), regression.members, self.events
+
+        def weigh(rows: slice) -> None:
+            add_product(design, rows, coefficients, linear := np.zeros(rows.stop - rows.start))
+            weights = np.exp(linear.clip(-200, 200, out=linear), out=self.weights[rows])
+            if members is not None:
+                weights *= members[rows]
+
+        parallel_map(weigh, _pieces(design))
+        self._own_weights = self.weights.take(events.rows)
+        tied = events.by_time(self._own_weights)
         # Differences of sums can round to less than the events' own weight.
-        at_risk = np.maximum(sets.sums(weights), tied)
-        self.totals = at_risk[times] - self.fractions * tied[times]
-        self.likelihood = float(linear[self.events].sum() - np.log(self.totals).sum())
-        self.expected = self._exposure(np.ones(len(times)))
-        # Unlike @, dot lets other threads run when its result is short.
-        self.gradient = design[self.events].sum(axis=0) - np.dot(self.expected, design)
+        self.totals = events.less_ties(np.maximum(sets.sums(self.weights), tied), tied)
+        self.likelihood = float(np.log(self._own_weights / self.totals).sum())
 
-    def _by_time(self, values: Floats) -> Floats:
-        return np.asarray(np.bincount(self.times, values, self.sets.times), float)
-
-    def _exposure(self, values: Floats) -> Floats:
+    def _exposure(self, values: Floats | float) -> Floats:
         """Each person's sum, over events, of a value times their share of that risk set."""
-        shares = values / self.totals
-        accrued = self.sets.accrued(self._by_time(shares))
-        accrued[self.events] -= self._by_time(self.fractions * shares)[self.times]
-        return self.weights * accrued
+        events, shares, exposure = self.events, values / self.totals, np.empty(len(self.weights))
+        running = np.append(0, events.by_time(shares).cumsum())
 
-    def means(self) -> Floats:
-        """Events x terms: the weighted mean of each risk set."""
-        tied = np.zeros((self.sets.times, self.design.shape[1]))
-        add_rows(self.times, self.weights[self.events], self.design[self.events], tied)
-        at_risk = self.sets.sums(self.weights, self.design)
-        sums = at_risk[self.times] - self.fractions[:, None] * tied[self.times]
-        return sums / self.totals[:, None]
+        def accrue(rows: slice) -> None:
+            np.multiply(self.sets.accrued(running, rows), self.weights[rows], out=exposure[rows])
 
-    def information(self) -> Floats:
-        roots, means = np.sqrt(self.expected.clip(0))[:, None], self.means()
+        parallel_map(accrue, _pieces(exposure))
+        tied = events.by_time(events.fractions * shares).take(events.times)
+        exposure[events.rows] -= self._own_weights * tied
+        return exposure
+
+    @cached_property
+    def expected(self) -> Floats:
+        return self._exposure(1.0)
+
+    def gradient(self, chosen: Flags) -> Floats:
+        flags, expected = self.events.flags, self.expected
+
+        def piece(rows: slice) -> Floats:
+            return weighted_sums(self.design, rows, flags[rows] - expected[rows], chosen)
+
+        return np.sum(parallel_map(piece, _pieces(expected)), axis=0)
+
+    def means(self, chosen: Flags | slice = slice(None)) -> Floats:
+        """Events x chosen terms: the weighted mean of each risk set."""
+        events, columns = self.events, np.arange(self.design.shape[1])[chosen]
+        means = np.empty((len(columns), len(self.totals)))
+
+        def fill(at: int) -> None:
+            values = self.design[:, columns[at]]
+            tied = events.by_time(self._own_weights * values.take(events.rows))
+            means[at] = events.less_ties(self.sets.sums(self.weights, values), tied) / self.totals
+
+        parallel_map(fill, range(len(columns)))
+        return means.T
+
+    def information(self, chosen: Flags) -> Floats:
+        expected, means, columns = self.expected, self.means(chosen), self.design.T
 
         def square(rows: slice) -> Floats:
-            piece = self.design[rows] * roots[rows]
-            return np.asarray(np.dot(piece.T, piece))
+            piece = columns[chosen, rows]
+            piece *= np.sqrt(expected[rows].clip(0))
+            return np.asarray(np.dot(piece, piece.T))
 
-        squares = np.sum(parallel_map(square, row_pieces(*self.design.shape)), axis=0)
-        information = squares - means.T @ means
-        varies = np.diag(information) > 1e-10 * np.diag(squares)
-        return information * np.outer(varies, varies)
+        pieces = row_pieces(len(expected), max(1, means.shape[1]))
+        squares = np.sum(parallel_map(square, pieces), axis=0)
+        own, information = squares - np.dot(means.T, means), np.zeros((len(chosen), len(chosen)))
+        varies = np.diag(own) > 1e-10 * np.diag(squares)
+        information[np.ix_(chosen, chosen)] = own * np.outer(varies, varies)
+        return information
 
     def scores(self, direction: Floats, means: Floats) -> Floats:
         """Each person's part of the gradient, along one direction."""
         own, means = self.design @ direction, means @ direction
         found = self._exposure(means) - self.expected * own
-        found[self.events] += (
-            own[self.events] - (self._by_time(means) / self.ties.clip(1))[self.times]
-        )
+        events = self.events
+        usual = events.by_time(means) / events.ties.clip(1)
+        found[events.rows] += own[events.rows] - usual[events.times]
         return found
 
 
-@dataclass(frozen=True, eq=False)
 class CoxRegression:
-    """`design` is people x terms, in C order and roughly centred. Only `members` are fitted."""
+    """`design` is people x terms, roughly centred and best in F order. `members` are fitted."""
 
-    design: Floats
-    sets: RiskSets
-    members: Flags | None = None
+    def __init__(self, design: Floats, sets: RiskSets, members: Flags | None = None) -> None:
+        self.design, self.sets, self.members = np.asfortranarray(design), sets, members
+        self.events = _Events(sets, members)
 
     def _at(self, coefficients: Floats) -> _Point:
-        return _Point(self.design, self.sets, self.members, coefficients)
+        return _Point(self, coefficients)
 
     def _step(self, point: _Point, step: Floats, precision: Floats) -> _Point:
         """The point a step away, or a fraction of it if the whole would overshoot."""
@@ -174,22 +225,26 @@ class CoxRegression:
         self, columns: Flags, precision: Floats, start: CoxFit | None, separated: bool
     ) -> CoxFit | None:
         point = self._at(start.coefficients * columns if start else np.zeros(len(columns)))
-        events, previous, used = len(point.events), np.inf, columns
+        events, previous, used = len(self.events.rows), np.inf, columns
         # The curvature is most of the cost, so a warm start reuses it while steps shrink fast.
         reused = start.information * events / start.events if start else None
         for _ in range(MAX_STEPS if separated else STEPS_TO_DIVERGE):
-            information = point.information() if reused is None else reused
+            information = point.information(columns) if reused is None else reused
             curvature = information + np.diag(precision)
             if previous == np.inf:
                 used = independent_columns(curvature * np.outer(columns, columns))
-            slope = point.gradient - precision * point.coefficients
+            gradient = point.gradient(columns)
+            slope = gradient - precision * point.coefficients
             step = inverse_of(curvature, used) @ slope
             decrement = float(step @ slope)
             slow = decrement > previous / 20
             if decrement < (CONVERGED if reused is None else REUSED_CONVERGED):
                 if slow and reused is None and not separated:
                     return None
-                gradient = point.gradient - information @ step
+                if not columns.all():
+                    gradient += point.gradient(~columns)
+                    information = point.information(columns | True) if reused is None else reused
+                gradient -= information @ step
                 coefficients = point.coefficients + step
                 return CoxFit(
                     coefficients, gradient, information, precision, used, events, separated

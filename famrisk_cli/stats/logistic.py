@@ -14,9 +14,8 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.errors import ConvergenceError
-from famrisk_cli.kernels.columns import column_sums
-from famrisk_cli.kernels.compiler import Lanes
 from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.stats.columns import LARGE_SAMPLE, add_product, weighted_sums
 from famrisk_cli.stats.shrinkage import TermGroup, prior_precision
 
 # People x terms, whole or as blocks of columns that stand side by side.
@@ -27,7 +26,6 @@ Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
 # Larger pieces leave the cache, and smaller ones make threads queue for the interpreter's lock.
 CELLS_PER_PIECE = 400_000
 MAX_ROWS_PER_PIECE = 1 << 15
-LARGE_SAMPLE = 120_000
 THINNING = 16
 SAMPLED_ROWS = 4096
 MAX_STEPS = 200
@@ -64,22 +62,6 @@ def log_odds(risks: Floats | float) -> Any:
 
 def row_pieces(people: int, terms: int) -> list[slice]:
     return spans(people, min(MAX_ROWS_PER_PIECE, 1 + CELLS_PER_PIECE // int(terms)))
-
-
-def product(columns: Floats, coefficients: Floats) -> Floats:
-    """`columns @ coefficients`, which NumPy is slow at for one column."""
-    columns = columns.astype(np.result_type(columns, coefficients), copy=False)
-    return columns[:, 0] * coefficients[0] if len(coefficients) == 1 else columns @ coefficients
-
-
-def _sums(columns: Floats, rows: slice, factors: Floats) -> Floats:
-    """`factors @ columns[rows]`, in a way that lets other threads run if the sample is large."""
-    if columns.flags.c_contiguous or columns.dtype != float:
-        return np.dot(factors, columns[rows].astype(float, copy=False))
-    if len(columns) < LARGE_SAMPLE or not columns.flags.f_contiguous:
-        return factors @ columns[rows]
-    column_sums(columns.T, rows.start, factors, Lanes(32), sums := np.empty(columns.shape[1]))
-    return sums
 
 
 def logit_link(signed: Floats) -> tuple[Floats, Floats, Floats]:
@@ -163,10 +145,12 @@ class Regression:
         self._pieces = row_pieces(len(status), self._edges[-1])
 
     def _derivatives(self, coefficients: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
-        predictor = 0.0 if self._offset is None else self._offset[rows]
+        signed = np.zeros(rows.stop - rows.start)
+        if self._offset is not None:
+            signed += self._offset[rows]
         for block, start, end in zip(self._blocks, self._edges, self._edges[1:], strict=False):
-            predictor = predictor + product(block[rows], coefficients[start:end])
-        signed = predictor * self._sign[rows]
+            add_product(block, rows, coefficients[start:end], signed)
+        signed *= self._sign[rows]
         if self._sampling is None:
             return self._link(signed)
         if self._link is logit_link:
@@ -187,7 +171,7 @@ class Regression:
             log_fit, first, second = self._derivatives(coefficients, rows)
             weights, sign = self._weights[rows], self._sign[rows]
             residual = weights * sign * first
-            gradient = np.concatenate([_sums(block, rows, residual) for block in self._blocks])
+            gradient = np.concatenate([weighted_sums(own, rows, residual) for own in self._blocks])
             objective = float(np.dot(weights, log_fit))
             if not curvature:
                 return objective, gradient, 0.0

@@ -94,7 +94,7 @@ class CoxDesign:
 
     def matrix(self, inputs: Inputs, people: int) -> Floats:
         """People x terms. An input that is not among `inputs` is taken at its mean."""
-        matrix = np.empty((people, len(self.sources)))
+        matrix = np.empty((people, len(self.sources)), order="F")
 
         def fill(rows: slice) -> None:
             piece = np.zeros(matrix[rows].shape[::-1])

@@ -9,8 +9,10 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.methods.cox.design import CoxDesign, Inputs
 from famrisk_cli.methods.cox.hazards import AbsoluteRisk, Baseline, Clock, Hazard, fit_fading
+from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.stats.columns import add_product, weighted_sums
 from famrisk_cli.stats.cox import CoxFit, CoxRegression, RiskSets
-from famrisk_cli.stats.logistic import inverse_of
+from famrisk_cli.stats.logistic import MAX_ROWS_PER_PIECE, inverse_of
 from famrisk_cli.stats.shrinkage import COVARIATE_SD, CURVE_SD, TermGroup, prior_precision
 
 # The prior SD of the log hazard ratio for an input's being unknown.
@@ -85,6 +87,23 @@ class CoxStudy:
     def has_a_step(self, events: Flags) -> bool:
         return bool(self.clock.events(events).sum() >= MIN_GROUP)
 
+    def _mean(self, people: Flags) -> Floats:
+        def piece(rows: slice) -> Floats:
+            return weighted_sums(self.matrix, rows, people[rows].astype(float))
+
+        sums = parallel_map(piece, spans(len(people), MAX_ROWS_PER_PIECE))
+        return np.sum(sums, axis=0) / np.count_nonzero(people)
+
+    def _linear(self, coefficients: Floats, centre: Floats) -> Floats:
+        linear = np.empty(len(self.matrix))
+
+        def fill(rows: slice) -> None:
+            linear[rows] = -centre @ coefficients
+            add_product(self.matrix, rows, coefficients, linear[rows])
+
+        parallel_map(fill, spans(len(linear), MAX_ROWS_PER_PIECE))
+        return linear
+
     def _shrinkage(self, fit: CoxFit) -> Floats:
         columns = np.flatnonzero(self.design.among(self._covariates))
         terms = list(self.design.sources)
@@ -134,8 +153,8 @@ class CoxStudy:
             final = regression.fit(wanted, precision, whole.final if whole else None)
         aged = self._with_age(regression, final, products | curves, whole)
         event = self.causes[cause] if members is None else self.causes[cause] & members
-        centre = self.matrix[event].mean(axis=0)
-        linear = self.matrix @ aged.coefficients - centre @ aged.coefficients
+        centre = self._mean(event)
+        linear = self._linear(aged.coefficients, centre)
         counts = np.ones(len(linear)) if members is None else members.astype(float)
         # Entry age and time add up, so a curve in the one makes ratios change with the other.
         is_expected = bool((aged.used & curves).any())

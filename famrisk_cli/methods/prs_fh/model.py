@@ -12,7 +12,8 @@ from famrisk_cli.kernels.normal import normal_cdf, normal_cuts
 from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 from famrisk_cli.methods.prs_fh.terms import PARTS, UNKNOWN, Block, Terms, history_terms
 from famrisk_cli.resources import parallel_map, spans
-from famrisk_cli.stats.logistic import expit, log_odds, product, row_pieces
+from famrisk_cli.stats.columns import product
+from famrisk_cli.stats.logistic import expit, log_odds, row_pieces
 
 NEVER_CERTAIN = 1e-12
 QUADRATURE_POINTS = 7
