@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.arrays import Bytes, Floats, Integers
 from famrisk_cli.kernels.compiler import inline, kernel
 
 
@@ -21,6 +21,30 @@ def add_products(places: Integers, weights: Floats, values: Floats, sums: Floats
     """`sums[places] += weights * values`, where places repeat."""
     for person in range(len(places)):
         sums[np.uint64(places[person])] += weights[person] * values[person]
+
+
+@kernel
+def place_in_bins(
+    values: Floats, weights: Floats, farthest: float, size: float, bins: Bytes, sums: Floats
+) -> None:
+    """The first bin's middle is -`farthest`. `sums` is bins x 2: weights, and weighted values."""
+    for person in range(len(values)):
+        value = min(max(values[person], -farthest), farthest)
+        bins[person] = own = int((value + farthest) / size + 0.5)
+        sums[own, 0] += weights[person]
+        sums[own, 1] += weights[person] * value
+
+
+@kernel
+def add_last_years(times: Floats, bins: Bytes, weights: Floats, sums: Floats) -> None:
+    """`sums` is years x bins x 2: the weights of times in that year, and the parts of it lived.
+
+    The last year takes the later ones too.
+    """
+    for person in range(len(times)):
+        year, own = min(int(times[person]), len(sums) - 1), bins[person]
+        sums[year, own, 0] += weights[person]
+        sums[year, own, 1] += weights[person] * (times[person] - year)
 
 
 @inline

@@ -6,11 +6,13 @@ its mean age, so that being a little older than the rest moves nobody's percenti
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP, spaced_cuts
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.quantiles import Quantiles
 
 PEOPLE_PER_BAND, MAX_BANDS = 1000, 10
@@ -58,24 +60,32 @@ class Peers:
             return None
         count = (len(ends) + 1) * (len(sexes) + 1)
         band, values = Peers(ends, ages, sexes, [np.empty(0)] * count)._placed(age, values_at)
-        groups = []
-        for chosen in (True, *(sex == code for code in sexes)):
-            for own in range(len(ends) + 1):
-                rows = np.flatnonzero(chosen & (band == own))
-                found: Floats = np.empty(0)
-                if len(rows) >= MIN_GROUP:
-                    theirs = None if weights is None else weights[rows]
-                    found = Quantiles.fit(values[rows], theirs, QUANTILES_PER_GROUP).values
-                groups.append(found)
-        return Peers(ends, ages, sexes, groups)
+        order = band.argsort(kind="stable")
+        starts = band[order].searchsorted(np.arange(len(ends) + 2, dtype=band.dtype))
+
+        def quantiles(rows: Integers) -> Floats:
+            if len(rows) < MIN_GROUP:
+                return np.empty(0)
+            theirs = None if weights is None else weights.take(rows)
+            return Quantiles.fit(values.take(rows), theirs, QUANTILES_PER_GROUP).values
+
+        def groups_of(rows: Integers) -> list[Floats]:
+            own = sex[rows]
+            return [quantiles(rows), *(quantiles(rows.compress(own == code)) for code in sexes)]
+
+        by_band = parallel_map(groups_of, np.split(order, starts)[1:-1])
+        return Peers(ends, ages, sexes, [*chain.from_iterable(zip(*by_band, strict=True))])
 
     def _placed(self, age: Floats, values_at: ValuesAt) -> tuple[Integers, Floats]:
         """Each person's band, or -1, and their value at its age."""
         if not len(self.ages):
             values = values_at(age)
             return np.where(np.isnan(values), -1, 0), values
-        band = self.band_ends.searchsorted(age, "right")
-        values = values_at(self.ages[band])
+        # For so few ends, counting is quicker than a search.
+        band = np.zeros(len(age), np.int16)
+        for end in self.band_ends:
+            band += age >= end
+        values = values_at(self.ages.take(band))
         return np.where(np.isnan(age + values), -1, band), values
 
     def percentiles(

@@ -38,12 +38,14 @@ class Quantiles:
         # Even a group of the heaviest people has MIN_GROUP of them.
         size = len(values) if weights is None else np.round((weights / weights.max()).sum())
         groups = int(np.clip(size // MIN_GROUP, 1, most))
+        people, totals = np.arange(len(values) + 1.0), np.zeros(len(values) + 1)
         if weights is None:
-            ranked, weights = np.sort(values), np.ones(len(values))
+            np.cumsum(ranked := np.sort(values), dtype=float, out=totals[1:])
         else:
             order = np.argsort(values)
             ranked, weights = values[order], weights[order]
-        people, totals = (np.append(0, np.cumsum(each)) for each in (weights, weights * ranked))
+            np.cumsum(weights, out=people[1:])
+            np.cumsum(weights * ranked, out=totals[1:])
         edges = np.linspace(0, people[-1], groups + 1)
         means = np.diff(np.interp(edges, people, totals)) / np.diff(edges)
         # A mean lies within its group, so groups of people who tie get exactly their value.

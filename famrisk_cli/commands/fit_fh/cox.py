@@ -103,11 +103,12 @@ def _show_accuracy(outcome: TimeToEvent, risks: Mapping[str, Floats], horizon: i
     if not outcome.values[rows].any():
         return
     follow_up = FollowUp(outcome.take(rows), Blocks(np.array([len(rows)])), horizon)
+    order = rows[follow_up.order]
 
     def row(name: str) -> list[str]:
         with np.errstate(all="ignore"):
-            c_index = Judged(follow_up, risks[name][rows][follow_up.order], True).c_index()[0]
-        return [name, f"{c_index:.4f}", f"{risks[name][rows].mean():.4g}"]
+            c_index = Judged(follow_up, values := risks[name][order], True).concordance()[0]
+        return [name, f"{c_index:.4f}", f"{values.mean():.4g}"]
 
     show_table(["method", "out-of-fold C-index", "mean risk"], parallel_map(row, risks))
 
@@ -232,26 +233,32 @@ class CoxPlan:
         )
         _describe(study, wanted, whole)
 
-        def without(task: tuple[int, str]) -> tuple[Floats, list[CoxFit]]:
-            return study.out_of_fold(wanted[task[1]], whole[task[1]], folds == task[0], horizon)
+        risks: dict[str, Floats] = {name: np.empty(len(folds)) for name in methods}
+
+        def without(task: tuple[int, str]) -> list[Estimate]:
+            held_out, name = folds == task[0], task[1]
+            own, fits = study.out_of_fold(wanted[name], whole[name], held_out, horizon)
+            risks[name][np.flatnonzero(held_out)] = own
+            return _estimates(study, name, fits, [0 * each.coefficients for each in fits])
 
         tasks = list(product(range(self.options.folds), methods))
-        risks: dict[str, Floats] = {name: np.empty(len(folds)) for name in methods}
         by_fold: list[list[Estimate]] = [[] for _ in range(self.options.folds)]
-        for (fold, name), (own, fits) in zip(tasks, parallel_map(without, tasks), strict=True):
-            risks[name][folds == fold] = own
-            by_fold[fold] += _estimates(study, name, fits, [0 * each.coefficients for each in fits])
-        _show_accuracy(outcome, risks, horizon)
+        for (fold, _), own in zip(tasks, parallel_map(without, tasks), strict=True):
+            by_fold[fold] += own
         estimates = []
         for name, fitted in whole.items():
             errors = [np.sqrt(np.diag(np.asarray(own.covariance)).clip(0)) for own in fitted]
             estimates += _estimates(study, name, [own.final for own in fitted], errors)
-        entries = parallel_map(lambda name: self._method_entry(group, study, whole[name]), methods)
+        _, limits, *entries = run_each(
+            partial(_show_accuracy, outcome, risks, horizon),
+            partial(limits_of, inputs),
+            *(partial(self._method_entry, group, study, whole[name]) for name in methods),
+        )
         entry = {
             "people": len(folds),
             "cases": int(causes[0].sum()),
             "scores": scales,
-            "limits": limits_of(inputs),
+            "limits": limits,
             "design": study.design,
             "methods": dict(zip(methods, entries, strict=True)),
         }

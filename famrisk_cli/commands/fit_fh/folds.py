@@ -59,7 +59,7 @@ class GroupFit:
 
     def _training(self, held_out: Flags, fold: int) -> Flags:
         status, training = self.group.cohort.status, ~held_out
-        if status[training].min() == status[training].max():
+        if not 0 < np.count_nonzero(training & (status == 1)) < np.count_nonzero(training):
             raise InputError(
                 f"All the cases, or all the controls, of {self.group.samples.source} are in one "
                 "family, and a family is never split. If FID is not a family, set it to 0."
@@ -77,11 +77,12 @@ class GroupFit:
         cohort, training = self.group.cohort, self._training(held_out, fold)
         fitter = Fitter(replace(cohort, included=training), whole.plan, whole)
         methods = {name: fitter.fit(name) for name in self.methods if not uses_pedigree(name)}
-        terms = Terms(cohort.inputs.take(np.flatnonzero(held_out)), fitter.terms.standards)
+        rows = np.flatnonzero(held_out)
+        terms = Terms(cohort.inputs.take(rows), fitter.terms.standards)
         fitted: dict[str, Fitted] = {name: own.predict(terms) for name, own in methods.items()}
         fitted |= self._pedigree_methods(training, fitter, held_out)
         for name, each in fitted.items():
-            out_of_fold[name][held_out] = each.risk
+            out_of_fold[name][rows] = each.risk
         return estimates(fitted)
 
     def _cross_validate(

@@ -87,9 +87,9 @@ class CoxStudy:
     def has_a_step(self, events: Flags) -> bool:
         return bool(self.clock.events(events).sum() >= MIN_GROUP)
 
-    def _mean(self, people: Flags) -> Floats:
+    def _mean(self, people: Flags, chosen: Flags | None) -> Floats:
         def piece(rows: slice) -> Floats:
-            return weighted_sums(self.matrix, rows, people[rows].astype(float))
+            return weighted_sums(self.matrix, rows, people[rows].astype(float), chosen)
 
         sums = parallel_map(piece, spans(len(people), MAX_ROWS_PER_PIECE))
         return np.sum(sums, axis=0) / np.count_nonzero(people)
@@ -153,7 +153,8 @@ class CoxStudy:
             final = regression.fit(wanted, precision, whole.final if whole else None)
         aged = self._with_age(regression, final, products | curves, whole)
         event = self.causes[cause] if members is None else self.causes[cause] & members
-        centre = self._mean(event)
+        # A fold predicts nobody new, and so needs no centre for the terms that it leaves out.
+        centre = self._mean(event, aged.coefficients != 0 if whole else None)
         linear = self._linear(aged.coefficients, centre)
         counts = np.ones(len(linear)) if members is None else members.astype(float)
         # Entry age and time add up, so a curve in the one makes ratios change with the other.
@@ -187,9 +188,10 @@ class CoxStudy:
         if 0 not in usable:
             return np.full(held_out.sum(), np.nan), []
         fits = [self._cause(at, inputs, ~held_out, whole[at]) for at in usable]
+        rows = np.flatnonzero(held_out)
         linear, start = (
-            np.column_stack([each.linear[held_out] for each in fits]),
-            self.clock.entry[held_out],
+            np.column_stack([each.linear[rows] for each in fits]),
+            self.clock.entry[rows],
         )
         risks = AbsoluteRisk([each.hazard for each in fits], linear, start, start + horizon)
         return risks.risk, [each.final for each in fits]

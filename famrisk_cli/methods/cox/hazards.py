@@ -6,9 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from famrisk_cli.data.arrays import Flags, Floats, Integers
+from famrisk_cli.data.arrays import Bytes, Flags, Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP, spaced_cuts
-from famrisk_cli.kernels.survival import Rates, add_values, cumulative_incidence, incidence_errors
+from famrisk_cli.kernels.survival import (
+    Rates,
+    add_last_years,
+    cumulative_incidence,
+    incidence_errors,
+    place_in_bins,
+)
 from famrisk_cli.methods.cox.fading import BIN, BINS, FARTHEST, Fading
 from famrisk_cli.stats.logistic import bounded
 
@@ -41,30 +47,26 @@ class Clock:
         return first, max(first + 1, int(np.ceil(np.partition(self.end, -few)[-few])))
 
     @cached_property
-    def _years(self) -> list[tuple[Integers, Floats]]:
-        return [(each.astype(np.int64), each % 1) for each in (self.entry, self.end)]
+    def _enters_late(self) -> bool:
+        return bool(self.entry.any())
 
-    def exposure(self, weights: Floats, bins: Integers | None = None) -> Floats:
+    def exposure(self, weights: Floats, bins: Bytes | None = None) -> Floats:
         """The weighted person-years in each year of the span, and in each of any `bins`."""
         first, last = self.span
+        places = np.zeros(len(weights), np.uint8) if bins is None else bins
 
-        def lived(whole: Integers, part: Floats) -> Floats:
-            shape = (-1,) if bins is None else (-1, BINS)
-            cells = whole if bins is None else whole * BINS + bins
-            size = (max(whole.max(), last) + 1) * abs(shape[-1])
-            ending, within = sums = np.zeros((2, size))
-            for each, own in zip((weights, weights * part), sums, strict=True):
-                add_values(cells, each, own)
-            ending, within = ending.reshape(shape), within.reshape(shape)
-            return ending[::-1].cumsum(axis=0)[::-1][first + 1 : last + 1] + within[first:last]
+        def lived(times: Floats) -> Floats:
+            sums = np.zeros((last + 1, BINS, 2))
+            add_last_years(np.ascontiguousarray(times, float), places, weights, sums)
+            return sums[::-1, :, 0].cumsum(axis=0)[::-1][first + 1 :] + sums[first:last, :, 1]
 
-        before = lived(*self._years[0]) if self.entry.any() else 0
-        return (lived(*self._years[1]) - before).clip(0)
+        years = (lived(self.end) - (lived(self.entry) if self._enters_late else 0)).clip(0)
+        return years[:, 0] if bins is None else years
 
     def events(self, flags: Flags) -> Integers:
         """Their number in each year of the span."""
         first, last = self.span
-        return np.bincount(np.ceil(self.end[flags]).astype(np.int64) - 1, minlength=last)[
+        return np.bincount(np.ceil(self.end.compress(flags)).astype(np.int64) - 1, minlength=last)[
             first:last
         ]
 
@@ -122,12 +124,11 @@ def fit_fading(
     clock: Clock, event: Flags, linear: Floats, counts: Floats, is_expected: bool
 ) -> tuple[Baseline, Fading] | None:
     """None if hazards look proportional. `counts` are 1 for those who are fitted, and else 0."""
-    (first, last), linear = clock.span, linear.clip(-FARTHEST, FARTHEST)
-    bins = ((linear + FARTHEST) / BIN + 0.5).astype(np.int64)
-    add_values(bins, counts, people := np.zeros(BINS))
-    add_values(bins, counts * linear, sums := np.zeros(BINS))
+    (first, last), bins, rows = clock.span, np.empty(len(linear), np.uint8), np.flatnonzero(event)
+    place_in_bins(linear, counts, FARTHEST, BIN, bins, totals := np.zeros((BINS, 2)))
+    people, sums = totals.T
     means = sums[filled := people > 0] / people[filled]
-    cells = (np.ceil(clock.end[event]).astype(np.int64) - 1) * BINS + bins[event]
+    cells = (np.ceil(clock.end[rows]).astype(np.int64) - 1) * BINS + bins[rows]
     events = np.bincount(cells, minlength=last * BINS)[first * BINS : last * BINS]
     events, exposure = events.reshape(-1, BINS)[:, filled], clock.exposure(counts, bins)[:, filled]
     times = np.arange(first, last) + 0.5

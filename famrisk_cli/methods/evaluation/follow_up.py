@@ -93,21 +93,22 @@ class Judged:
         )
         return ranks
 
+    def _count_lower(self, direction: int, asks: Flags, joins: Flags) -> Integers:
+        columns = (self._ranks, asks, joins, self.follow_up.batches)
+        ranks, asks, joins, batches = (np.ascontiguousarray(own[::direction]) for own in columns)
+        tree, found = np.zeros(ranks.max() + 1, np.int64), np.zeros((len(ranks), 2), np.int64)
+        count_lower(ranks, asks, joins, batches, tree, found)
+        return found[::direction].T
+
+    def concordance(self) -> tuple[float, Integers, Integers]:
+        """Harrell's C, and for each event the people followed on and twice those ranked below."""
+        later, below = self._count_lower(-1, self.follow_up.event, np.ones(len(self.values), bool))
+        return below.sum() / 2 / later.sum(), later, below
+
     def c_index(self) -> Floats:
-        """Harrell's. A person is in pairs as the one with the event, and as the one followed on."""
-        event, everyone = self.follow_up.event, np.ones(len(self.values), bool)
-
-        def count(direction: int, asks: Flags, joins: Flags) -> Integers:
-            columns = (self._ranks, asks, joins, self.follow_up.batches)
-            ranks, asks, joins, batches = (
-                np.ascontiguousarray(own[::direction]) for own in columns
-            )
-            tree, found = np.zeros(ranks.max() + 1, np.int64), np.zeros((len(ranks), 2), np.int64)
-            count_lower(ranks, asks, joins, batches, tree, found)
-            return found[::direction].T
-
-        (later, below), (earlier, not_above) = count(-1, event, everyone), count(1, everyone, event)
-        estimate = below.sum() / 2 / later.sum()
+        """A person is in pairs as the one with the event, and as the one followed on."""
+        (estimate, later, below), event = self.concordance(), self.follow_up.event
+        earlier, not_above = self._count_lower(1, np.ones(len(event), bool), event)
         agreeing = below / 2 + earlier - not_above / 2
         return self.people.replicates(
             estimate, (agreeing - estimate * (later + earlier)) / later.sum()

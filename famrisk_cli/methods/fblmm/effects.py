@@ -18,6 +18,7 @@ from famrisk_cli.kernels.inclusion import (
     SCRATCH_ROWS,
     BlockGram,
     BlockUnits,
+    Components,
     PosteriorSums,
     UnitPrior,
     update_units,
@@ -137,7 +138,12 @@ def _updated(
 
     def update(own: slice) -> None:
         work = np.empty((SCRATCH_ROWS, max(sums.totals.shape[2], scores.shape[1])))
-        update_units(units, gram, prior, own.start, own.stop, scores, means, sums, changes, work)
+        count = prior.variances.shape[1]
+        components = Components(
+            np.empty((*shape.eigenvalues.shape, count)), np.empty((len(units.units), count))
+        )
+        state = scores, means, sums, changes
+        update_units(units, gram, prior, own.start, own.stop, *state, components, work)
 
     parallel_map(update, thread_spans(len(scores), most=units.passes))
     return changes

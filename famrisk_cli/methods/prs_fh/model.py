@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -99,9 +98,12 @@ class Prediction:
 
     @cached_property
     def _linear(self) -> Floats:
-        return reduce(
-            np.add, (product(block.values, self._coefficients(block)) for block in self._blocks)
-        )
+        linear = np.zeros(len(self.terms.inputs))
+        weighted = [(block.values, self._coefficients(block)) for block in self._blocks]
+        for rows in spans(len(linear), PEOPLE_AT_ONCE):
+            for values, coefficients in weighted:
+                linear[rows] += product(values[rows], coefficients)
+        return linear
 
     @cached_property
     def _unknown_spread(self) -> Floats | None:
