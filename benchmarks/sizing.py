@@ -42,7 +42,7 @@ def sizing_table(timings: dict[str, tuple[Timing, Timing]], people: int, variant
                 peak += _planned(*size) - _planned(people, variants)
             else:
                 growth = max(size[0] / people, size[1] / variants) - 1
-                peak += growth * (timing.megabytes - tiny.megabytes) * MEGABYTE
+                peak += growth * max(0, timing.megabytes - tiny.megabytes) * MEGABYTE
             cells = [
                 name,
                 f"{size[0]:,} x {size[1]:,}",
