@@ -15,6 +15,7 @@ from famrisk_cli.kernels.dosages import (
     add_at_missing_dosages,
     add_dosage_code_sums,
     add_dosage_products,
+    centre_dosages,
     count_nearest_calls,
     decode_dosage_rows,
     sum_dosage_powers,
@@ -65,6 +66,13 @@ class DosageBlock:
         dense = np.empty(self.dosages.shape, coding.dtype)
         self._by_rows(decode_dosage_rows, np.ascontiguousarray(coding), dense)
         return dense
+
+    def centred(self, mean: Floats, people: Selection | None = None) -> Floats:
+        """Variants x people in the precision of `mean`, as `centred_coding` gives them."""
+        index = people.padded_index if people else np.empty(0, np.uint32)
+        centred = np.empty((len(self), len(people.index) if people else self.people), mean.dtype)
+        self._by_rows(lambda own, at, out: centre_dosages(own, at, index, out), mean, centred)
+        return centred
 
     def add_products(self, values: Floats, sums: Panels) -> None:
         by_panel, lanes = sums.split_values(values, len(self)), Lanes(sums.lanes)

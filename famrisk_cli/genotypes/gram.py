@@ -24,14 +24,6 @@ TILE_PEOPLE = 16_384
 THREAD_PEOPLE = 2048
 
 
-def centred_dosages(block: Block, mean: Floats) -> Floats:
-    """Variants x people in the precision of `mean`, as `centred_coding` gives them."""
-    assert isinstance(block, DosageBlock)
-    dense = block.dosages - mean[:, None]
-    np.copyto(dense, 0, where=np.isnan(dense))
-    return dense
-
-
 def _pair_counts(block: PackedBlock, people: slice) -> tuple[Integers, Integers]:
     count, share = len(block), people.stop - people.start
     size = round_up(-(-share // -(-share // TILE_PEOPLE)), VECTOR_PEOPLE)
@@ -65,5 +57,6 @@ def centred_gram(block: Block, mean: Floats) -> Floats:
     mean = np.ascontiguousarray(mean, np.float64)
     if isinstance(block, PackedBlock):
         return _packed_gram(block, mean)
-    dense = centred_dosages(block, mean)
+    assert isinstance(block, DosageBlock)
+    dense = block.centred(mean)
     return dense @ dense.T

@@ -220,7 +220,9 @@ class GenotypeMatrix:
         packed = PackedBlock.empty(count * (not self.has_dosages), people)
 
         def copy(variants: slice, block: Block) -> None:
-            if self.has_dosages:
+            if isinstance(block, DosageBlock):
+                dosages[variants] = block.dosages
+            elif self.has_dosages:
                 dosages[variants] = block.dense(dosage_coding(len(block)))
             else:
                 assert isinstance(block, PackedBlock)

@@ -144,6 +144,20 @@ def decode_dosage_rows(dosages: Floats, coding: Floats, dense: Floats) -> None:
 
 
 @kernel
+def centre_dosages(dosages: Floats, mean: Floats, people: Integers, centred: Floats) -> None:
+    """Of these `people`, or of all if there are none. A missing dosage becomes 0."""
+    for row in range(len(dosages)):
+        own, out, centre = dosages[row], centred[row], mean[row]
+        if len(people):
+            for place in range(len(out)):
+                dosage = own[people[place]]
+                out[place] = dosage - centre if dosage == dosage else 0
+        else:
+            for place in range(len(out)):
+                out[place] = own[place] - centre if own[place] == own[place] else 0
+
+
+@kernel
 def add_at_missing_dosages(
     dosages: Floats, values: Floats, start: int, stop: int, sums: Floats
 ) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from famrisk_cli.data.arrays import Floats, Integers
 from famrisk_cli.genotypes.coding import centred_coding, dosage_coding
 from famrisk_cli.genotypes.dosages import DosageBlock
-from famrisk_cli.genotypes.gram import centred_dosages, centred_gram
+from famrisk_cli.genotypes.gram import centred_gram
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
-from famrisk_cli.genotypes.packed import PackedBlock
+from famrisk_cli.genotypes.packed import PackedBlock, Selection
 from famrisk_cli.genotypes.panels import Panels, panel_lanes, round_up
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.compiler import Lanes
@@ -84,43 +84,62 @@ def even_blocks(matrix: GenotypeMatrix) -> Iterator[tuple[slice, Block]]:
 
 
 class CentredBlock:
-    """Blocks as X: copies less `mean`, with missing calls at 0, in single precision.
+    """Blocks of calls as X: copies less `mean`, with missing calls at 0, in single precision."""
 
-    Dosages are decoded once, for all the products of a visit.
-    """
-
-    def __init__(self, variants: slice, block: Block, mean: Floats) -> None:
+    def __init__(self, variants: slice, block: PackedBlock, mean: Floats) -> None:
         self.variants, self.block, self._mean = variants, block, mean
         self.coding = centred_coding(mean).astype(np.float32)
-        is_packed = isinstance(block, PackedBlock)
-        self._dense = None if is_packed else centred_dosages(block, mean.astype(np.float32))
 
     def grams(self, rows: slice, loadings: Floats) -> tuple[Floats, Floats]:
         """X'X of one block, and the part of it that the covariates explain."""
-        exact = loadings.astype(np.float64)
-        return centred_gram(self.block.take(rows), self._mean[rows]), exact @ exact.T
+        return centred_gram(self.block.take(rows), self._mean[rows]), _outer(loadings)
+
+    def sums(self) -> Floats:
+        """X'1, by counting calls, which is quicker than a product."""
+        called, total, _ = self.block.power_sums().T
+        return total - called * self._mean
 
     def products(self, residuals: Panels) -> Floats:
         """X'R."""
-        if self._dense is None:
-            return np.einsum("jc,jck->jk", self.coding, self.block.code_sums(residuals))
-        return _dense_products(self._dense, residuals)
+        return np.einsum("jc,jck->jk", self.coding, self.block.code_sums(residuals))
 
     def add(self, effects: Floats, sums: Panels) -> None:
         """sums += X W."""
-        if not effects.any():
-            return
-        if self._dense is None:
+        if effects.any():
             self.block.add_products(np.einsum("jc,jk->jck", self.coding, effects), sums)
-            return
-        sums.data[:, : sums.people] += self._dense.T @ in_panels(effects)
+
+
+@dataclass(frozen=True, eq=False)
+class CentredDosages:
+    """The `CentredBlock` of dosages, with X' written out for all the products of a visit."""
+
+    variants: slice
+    x: Floats
+
+    def grams(self, rows: slice, loadings: Floats) -> tuple[Floats, Floats]:
+        return _outer(self.x[rows]), _outer(loadings)
+
+    def products(self, residuals: Panels) -> Floats:
+        return _dense_products(self.x, residuals)
+
+    def add(self, effects: Floats, sums: Panels) -> None:
+        if effects.any():
+            sums.data[:, : sums.people] += self.x.T @ in_panels(effects)
 
 
 def decoded(block: Block, mean: Floats) -> Floats:
     """X' for all of the block's people."""
-    if isinstance(block, PackedBlock):
-        return block.dense(centred_coding(mean).astype(np.float32))
-    return centred_dosages(block, mean.astype(np.float32))
+    if isinstance(block, DosageBlock):
+        return block.centred(mean.astype(np.float32))
+    return block.dense(centred_coding(mean).astype(np.float32))
+
+
+def centred(variants: slice, block: Block, mean: Floats, people: Selection | None) -> "OwnBlock":
+    """X for these people, or for all."""
+    if isinstance(block, DosageBlock):
+        return CentredDosages(variants, block.centred(mean.astype(np.float32), people))
+    assert isinstance(block, PackedBlock)
+    return CentredBlock(variants, block.select(people) if people else block, mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +165,12 @@ class DecodedBlock:
         subtract_products(Rows(self.x, self.people, sums.data), weights, Lanes(sums.lanes))
 
 
-OwnBlock = CentredBlock | DecodedBlock
+OwnBlock = CentredBlock | CentredDosages | DecodedBlock
+
+
+def _outer(rows: Floats) -> Floats:
+    exact = rows.astype(np.float64)
+    return exact @ exact.T
 
 
 def _dense_products(x: Floats, residuals: Panels) -> Floats:

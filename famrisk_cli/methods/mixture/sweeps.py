@@ -16,7 +16,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.caching import cached_property
 from famrisk_cli.genotypes.matrix import GenotypeMatrix
-from famrisk_cli.genotypes.packed import PackedBlock, Selection
+from famrisk_cli.genotypes.packed import Selection
 from famrisk_cli.genotypes.panels import Panels
 from famrisk_cli.genotypes.source import Block
 from famrisk_cli.kernels.mixture import Gram, Rows, update_by_gram, update_by_people
@@ -25,6 +25,7 @@ from famrisk_cli.methods.mixture.blocks import (
     DecodedBlock,
     OwnBlock,
     block_size,
+    centred,
     decoded,
     even_blocks,
     gram_width,
@@ -88,19 +89,14 @@ class Design:
         """This design's people, from a block of the whole matrix."""
         if self.is_small:
             return DecodedBlock(variants, decoded(block, self.mean[variants]), self.people)
-        selected = block.select(self._selection) if self._selection else block
-        return CentredBlock(variants, selected, self.mean[variants])
+        return centred(variants, block, self.mean[variants], self._selection)
 
     def project(self, values: Floats) -> Floats:
         return values - self.basis @ (self.basis.T @ values)
 
     def loadings(self, own: OwnBlock) -> Floats:
         if self.basis.shape[1] == 1 and isinstance(own, CentredBlock):
-            # The basis is a constant, and counting calls is quicker than a product.
-            called, total, _ = own.block.power_sums().T
-            return ((total - called * self.mean[own.variants])[:, None] * self.basis[0]).astype(
-                "f4"
-            )
+            return (own.sums()[:, None] * self.basis[0]).astype(np.float32)
         return np.ascontiguousarray(own.products(self._basis_panels))
 
     def blocks(self, variants: slice) -> slice:
@@ -182,7 +178,7 @@ class MixtureFit:
         if isinstance(own, DecodedBlock):
             covariates = Rows(loadings, np.arange(loadings.shape[1]), self.explained)
             update_by_people(Rows(own.x, own.people, residuals.data), covariates, products, update)
-        elif isinstance(own.block, PackedBlock):
+        elif isinstance(own, CentredBlock):
             sweep_blocks(own.block, own.coding, size * visited, residuals, gram, update)
         else:
             steps = in_panels(own.products(residuals))
