@@ -9,7 +9,7 @@ import numpy as np
 from famrisk_cli.cohort.chosen import chosen_people
 from famrisk_cli.cohort.species import require_human_numbering
 from famrisk_cli.data import compute as pc
-from famrisk_cli.data.arrays import Flags, positions, text_bytes, to_numpy
+from famrisk_cli.data.arrays import Flags, holds_any, positions, to_numpy
 from famrisk_cli.data.samples import Samples
 from famrisk_cli.data.variants import Variants, chromosome_code, chromosome_numbers
 from famrisk_cli.errors import InputError, UsageError
@@ -99,7 +99,7 @@ def chosen_variants(
 
 def _withdrawn(samples: Samples) -> Flags:
     """UK Biobank, whose IDs have seven digits, gives negative ones to people who have withdrawn."""
-    if not (text_bytes(samples.iid)[1] == ord("-")).any():
+    if not holds_any(samples.iid, b"-"):
         return np.zeros(len(samples), bool)
     negative = to_numpy(pc.starts_with(samples.iid, "-"))
     if not negative.any() or negative.all():

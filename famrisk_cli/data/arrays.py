@@ -20,6 +20,8 @@ Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Text = Any  # An Arrow string array; pyarrow ships no types.
 
+IN_CACHE = 1 << 16
+
 
 def whole(column: Any) -> Any:
     """One Arrow array from a chunked one."""
@@ -109,6 +111,14 @@ def shared_start(first: str, second: str) -> int:
 def text_lengths(column: Text) -> Integers:
     """Each cell's length in bytes; 0 for null."""
     return to_numpy(pc.binary_length(column), 0)
+
+
+def holds_any(column: Text, marks: bytes) -> bool:
+    """Whether some cell has one of these bytes. `in` seeks a byte quicker than NumPy does."""
+    offsets, characters = text_bytes(column)
+    own = characters[offsets[0] : offsets[-1]]
+    pieces = (own[start : start + IN_CACHE].tobytes() for start in range(0, len(own), IN_CACHE))
+    return any(mark in piece for piece in pieces for mark in marks)
 
 
 def text_bytes(column: Text) -> tuple[Integers, Bytes]:

@@ -8,42 +8,28 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import copy
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import (
-    join_text,
-    strings,
     text,
-    text_bytes,
     to_arrow,
-    to_numpy,
-    whole,
-    word,
 )
 from famrisk_cli.errors import UsageError
-from famrisk_cli.formats.tables.formulas import FORMULA, disarmed
+from famrisk_cli.formats.tables.formulas import FORMULA
+from famrisk_cli.formats.tables.lines import as_cells, write_tsv_rows
 from famrisk_cli.options.declare import File
-from famrisk_cli.resources import budget, run_each, spans
 
 if TYPE_CHECKING:
     import pandas as pd
 
-CELLS_PER_PIECE = 100_000
-# Each column of a piece has a fixed cost, that of about sixty cells.
-MIN_ROWS_PER_PIECE = 320
-# Arrow writes fewer in the time that it takes to load a kernel.
-MANY_DOUBLES = 1_000_000
 TEXT_COLUMNS = (
     *("FID", "IID", "variant_id", "chrom", "effect_allele", "other_allele", "group"),
     "reason",
@@ -63,67 +49,6 @@ def arrow_table(columns: Columns) -> Any:
     return pa.table({name: _arrow_column(values) for name, values in columns.items()})
 
 
-def _quoted(cells: Any) -> Any:
-    """The cells, in quotation marks where a tab, line end or quotation mark would split them."""
-    cells = pc.cast(whole(cells), pa.string())
-    wrapped = join_text(word(""), pc.replace_substring(cells, '"', '""'), word(""), separator='"')
-    return pc.if_else(pc.match_substring_regex(cells, '[\t\r\n"]'), wrapped, cells)
-
-
-def _with_decimals(table: Any, doubles: Sequence[int]) -> Any:
-    """These columns as Arrow would write them, in half the time."""
-    from famrisk_cli.kernels import decimals
-
-    columns, rows = table.columns, len(table)
-    values = np.stack([to_numpy(columns[index]) for index in doubles])
-    ends, scratch = np.empty(values.size + 1, np.int32), np.empty((4, rows), np.int64)
-    characters = np.empty(decimals.LONGEST * values.size + decimals.OVERRUN, np.uint8)
-    written = np.empty(len(values), bool)
-    decimals.write_decimals(values, decimals.POWERS, scratch, ends, characters, written)
-    cells = strings(ends, characters, (values == values).ravel())
-    for place in np.flatnonzero(written).tolist():
-        columns[doubles[place]] = cells.slice(rows * place, rows)
-    return pa.Table.from_arrays(columns, table.column_names)
-
-
-def _tsv_lines(table: Any, text_columns: Iterable[int], doubles: Sequence[int]) -> Any:
-    table = _with_decimals(table, doubles) if doubles else table
-    for index in text_columns:
-        if (safe := disarmed(cells := whole(table.column(index)))) is not cells:
-            table = table.set_column(index, table.field(index), safe)
-    options = pyarrow.csv.WriteOptions(
-        include_header=False,
-        batch_size=len(table),
-        delimiter="\t",
-        null_string="NA",
-        quoting_style="none",
-    )
-    with suppress(pa.ArrowInvalid):
-        pyarrow.csv.write_csv(table, lines := pa.BufferOutputStream(), options)
-        return lines.getvalue()
-    # Some cell needs quotation marks, which Arrow would put around all text.
-    *others, last = map(_quoted, table.columns)
-    ended = join_text(last, word(""), separator="\n")
-    offsets, characters = text_bytes(join_text(*others, ended, separator="\t"))
-    return characters[: offsets[-1]].data
-
-
-def write_tsv_rows(file: BinaryIO, table: Any) -> None:
-    """Append an Arrow table's rows. Numbers take the fewest digits that read back exactly."""
-    length = CELLS_PER_PIECE // table.num_columns
-    pieces = spans(len(table), max(MIN_ROWS_PER_PIECE, length))
-    per_thread = 4 if length > MIN_ROWS_PER_PIECE else 2
-    texts = [index for index, kind in enumerate(table.schema.types) if pa.types.is_string(kind)]
-    doubles = [index for index, kind in enumerate(table.schema.types) if pa.types.is_float64(kind)]
-    doubles = doubles if len(doubles) * len(table) >= MANY_DOUBLES else []
-    lines: list[Any] = []
-    for batch in spans(len(pieces), per_thread * budget().threads - 1):
-        # One thread writes the last batch while the others start on this one.
-        tasks = [partial(_tsv_lines, table[rows], texts, doubles) for rows in pieces[batch]]
-        lines = run_each(partial(file.writelines, lines), *tasks)[1:]
-    file.writelines(lines)
-
-
 def write_table(path: Path, columns: Columns) -> None:
     table = arrow_table(columns)
     if path.suffix == ".parquet":
@@ -134,7 +59,7 @@ def write_table(path: Path, columns: Columns) -> None:
             pyarrow.parquet.write_table(table, file, use_dictionary=False)
         return
     with path.open("wb") as file:
-        names = _quoted(disarmed(text(table.column_names))).to_pylist()
+        names = as_cells(text(table.column_names)).to_pylist()
         file.write(("\t".join(names) + "\n").encode())
         write_tsv_rows(file, table)
 

@@ -12,11 +12,11 @@ from famrisk_cli.data.arrays import (
     Flags,
     Integers,
     Text,
+    holds_any,
     join_text,
     positions,
     take,
     text,
-    text_bytes,
     to_arrow,
     to_numpy,
     whole,
@@ -47,7 +47,7 @@ def _blank(count: int) -> Text:
 
 
 def _in_scientific_notation(ids: Text) -> list[str]:
-    if not (text_bytes(ids)[1] == ord("+")).any():
+    if not holds_any(ids, b"+"):
         return []
     return pc.unique(ids.filter(pc.match_substring_regex(ids, SCIENTIFIC))).to_pylist()
 

@@ -12,10 +12,10 @@ from famrisk_cli.data.arrays import (
     Flags,
     Text,
     factorize,
+    holds_any,
     positions,
     take,
     text,
-    text_bytes,
     to_arrow,
     to_numpy,
 )
@@ -65,7 +65,7 @@ class People:
 
 def _check_rounding(table: Table, name: str, ids: Text) -> None:
     """R writes the ID 100000 as 1e+05, and spreadsheets write long ones as 1.23457E+11."""
-    if (text_bytes(ids)[1] == ord("+")).any():
+    if holds_any(ids, b"+"):
         rounded = take(ids, to_numpy(pc.match_substring_regex(ids, r"^\d([.,]\d+)?[eE]\+\d+$")))
         if len(rounded):
             warn(

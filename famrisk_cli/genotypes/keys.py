@@ -10,6 +10,7 @@ from famrisk_cli.data.arrays import (
     Flags,
     Integers,
     Text,
+    holds_any,
     positions,
     take,
     text,
@@ -65,10 +66,9 @@ def site_chromosome(code: int) -> int:
 
 def _coded(first: Text, second: Text, trim: bool, codes: Integers, sites: Integers) -> None:
     """A gVCF's unspecified allele is coded as an unknown one."""
-    memory = [_filled(first), _filled(second)]
-    code_alleles(*memory[0], *memory[1], trim, codes, sites)
-    for side, (alleles, (ends, letters)) in enumerate(zip((first, second), memory, strict=True)):
-        if (letters[ends[0] : ends[-1]] == ord("<")).any():
+    code_alleles(*_filled(first), *_filled(second), trim, codes, sites)
+    for side, alleles in enumerate((first, second)):
+        if holds_any(alleles, b"<"):
             codes[to_numpy(pc.is_in(alleles, value_set=text(UNSPECIFIED_ALLELES))), side] = UNKNOWN
 
 
@@ -125,7 +125,7 @@ class VariantKeys:
     @cached_property
     def under_each_id(self) -> "tuple[VariantKeys, Integers] | None":
         """Where IDs are lists, as in `rs1;rs7`: these rows and one more for each ID, and whose."""
-        if not (_filled(self.variants.id)[1] == ord(";")).any():
+        if not holds_any(self.variants.id, b";"):
             return None
         rows = np.flatnonzero(to_numpy(pc.match_substring(self.variants.id, ";")))
         lists = pc.split_pattern(take(self.variants.id, rows), ";")

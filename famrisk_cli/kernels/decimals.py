@@ -1,17 +1,25 @@
-"""Doubles as text, in the fewest digits that read back exactly, and with no exponent."""
+"""Numbers as text: doubles in the fewest digits that read back exactly.
+
+They are written from ends[0] on, as the cells of `lines.py`.
+"""
 
 import numpy as np
 
 from famrisk_cli.data.arrays import Bytes, Flags, Floats, Integers
 from famrisk_cli.kernels.compiler import inline, kernel
-from famrisk_cli.kernels.compiler.vectors import load_word, popcount, store
+from famrisk_cli.kernels.compiler.vectors import load_word, popcount, store, trailing_zeros
+from famrisk_cli.kernels.lines import append
 
 # The powers of ten between which Arrow, too, writes no exponent.
 LOWEST, HIGHEST = -6, 10
 # Those that scale such a number to 17 digits are exact doubles.
 POWERS = np.array([float(f"1e{power}") for power in range(LOWEST, 17 - LOWEST)])
-# With a sign; and how far past its end the writing of a number may reach.
-LONGEST, OVERRUN = 25, 32
+SMALLEST = float(POWERS[0])
+# With a sign.
+LONGEST = 25
+# The digits of so many doubles stay in the first-level cache.
+AT_ONCE = 512
+SCRATCH_SHAPE = (4, AT_ONCE)
 ZERO, MINUS, POINT = b"0-."
 ONES = 0x0101010101010101
 
@@ -71,13 +79,23 @@ def _significant(digits: int) -> int:
 
 
 @inline
-def _write_column(
-    values: Floats, powers: Floats, scratch: Integers, ends: Integers, text: Bytes
-) -> None:
+def _is_usual(value: float) -> bool:
+    """Whether it is known, and needs no exponent."""
+    return (value == 0) | (abs(value) >= SMALLEST) & (abs(value) < 10.0**HIGHEST)
+
+
+@kernel
+def mark_unusual(values: Floats, marks: Flags) -> None:
+    for at in range(len(values)):
+        marks[at] = not _is_usual(values[at])
+
+
+@inline
+def _find_digits(values: Floats, powers: Floats, scratch: Integers) -> None:
     """Short loops with no branch let the CPU overlap the rows."""
     leading, first, middle, last = scratch[0], scratch[1], scratch[2], scratch[3]
     for row in range(len(values)):
-        size = abs(values[row]) if values[row] == values[row] else 0.0
+        size = abs(values[row]) if _is_usual(values[row]) else 0.0
         exponent = (((np.int64(load_word(values, row)) >> 52) & 0x7FF) - 1023) * (size > 0)
         power = (exponent * 1233 >> 12) + 1
         leading[row] = power = power - (size < powers[np.uint64(power - LOWEST)])
@@ -89,39 +107,74 @@ def _write_column(
         first[row] = two = _quotient(ten, 10**8)
         middle[row] = _eight_digits(ten - 10**8 * two)
         last[row] = _eight_digits(last[row] - 10**8 * ten)
-    at = np.int64(ends[0])
-    for row in range(len(values)):
-        text[np.uint64(at)] = MINUS
-        at += np.int64(load_word(values, row)) < 0
-        start, point = at - min(leading[row], 0), at + 1 + max(leading[row], 0)
-        tens = _quotient(first[row], 10)
-        store(text, at, ZERO * ONES)
-        store(text, start, ZERO * ONES | tens | (first[row] - 10 * tens) << 8)
-        store(text, start + 2, ZERO * ONES | middle[row])
-        store(text, start + 10, ZERO * ONES | last[row])
-        text[np.uint64(point)] = POINT
-        count = 1 + (first[row] > 10 * tens)
-        count = max(count, (middle[row] != 0) * 2 + _significant(middle[row]))
-        count = max(count, (last[row] != 0) * 10 + _significant(last[row]))
-        at = ends[row + 1] = max(start + count, point)
+
+
+@inline
+def _write_usual(value: int, scratch: Integers, row: int, text: Bytes, at: int) -> int:
+    """`value` has the double's bits. Gives its end."""
+    leading, first, middle, last = (
+        scratch[0, row],
+        scratch[1, row],
+        scratch[2, row],
+        scratch[3, row],
+    )
+    text[np.uint64(at)] = MINUS
+    at += value < 0
+    start, point = at - min(leading, 0), at + 1 + max(leading, 0)
+    tens = _quotient(first, 10)
+    store(text, at, ZERO * ONES)
+    store(text, start, ZERO * ONES | tens | (first - 10 * tens) << 8)
+    store(text, start + 2, ZERO * ONES | middle)
+    store(text, start + 10, ZERO * ONES | last)
+    text[np.uint64(point)] = POINT
+    count = 1 + (first > 10 * tens)
+    count = max(count, (middle != 0) * 2 + _significant(middle))
+    count = max(count, (last != 0) * 10 + _significant(last))
+    return max(start + count, point)
 
 
 @kernel
 def write_decimals(
-    values: Floats, powers: Floats, scratch: Integers, ends: Integers, text: Bytes, written: Flags
+    values: Floats,
+    powers: Floats,
+    offsets: Integers,
+    characters: Bytes,
+    scratch: Integers,
+    ends: Integers,
+    text: Bytes,
 ) -> None:
-    """Cell i of `values`, which is columns x rows, ends at ends[i + 1]. `scratch` is 4 x rows.
+    """`offsets` and `characters` are Arrow's strings for the values that `mark_unusual` marks."""
+    at, unusual = np.int64(ends[0]), 0
+    for first in range(0, len(values), AT_ONCE):
+        own = values[first : first + AT_ONCE]
+        _find_digits(own, powers, scratch)
+        for row in range(len(own)):
+            if _is_usual(own[row]):
+                at = _write_usual(np.int64(load_word(own, row)), scratch, row, text, at)
+            else:
+                at = append(characters, offsets[unusual], offsets[unusual + 1], text, at)
+                unusual += 1
+            ends[np.uint64(first + row + 1)] = at
 
-    NaN is written as 0. A column is left empty, and not `written`, if a value needs an exponent.
-    """
-    ends[0], rows = 0, values.shape[1]
-    for column in range(len(values)):
-        own, own_ends, has_exponent = values[column], ends[column * rows :], False
-        for row in range(rows):
-            size = abs(own[row])
-            has_exponent |= (size > 0) & (size < powers[0]) | (size >= 10.0**HIGHEST)
-        written[column] = not has_exponent
-        if has_exponent:
-            own_ends[1 : rows + 1] = own_ends[0]
-        else:
-            _write_column(own, powers, scratch, own_ends, text)
+
+@inline
+def _write_eight(number: int, before: int, text: Bytes, at: int) -> int:
+    """Eight digits, without leading zeros if those `before` them are 0."""
+    digits = _eight_digits(number)
+    zeros = (before == 0) * (trailing_zeros(digits | 1 << 56) >> 3)
+    store(text, at, ZERO * ONES | digits >> 8 * zeros)
+    return at + 8 - zeros
+
+
+@kernel
+def write_integers(values: Integers, ends: Integers, text: Bytes) -> None:
+    at = np.int64(ends[0])
+    for row in range(len(values)):
+        text[np.uint64(at)] = MINUS
+        at, size = at + (values[row] < 0), abs(values[row])
+        high, highest = _quotient(size, 10**8), _quotient(size, 10**16)
+        if highest:
+            at = _write_eight(highest, 0, text, at)
+        if high:
+            at = _write_eight(high - 10**8 * highest, highest, text, at)
+        at = ends[row + 1] = _write_eight(size - 10**8 * high, high, text, at)

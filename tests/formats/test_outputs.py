@@ -3,9 +3,9 @@ import csv
 import numpy as np
 import pytest
 
-from famrisk_cli.formats import outputs
 from famrisk_cli.formats.files import files_beside, one_version_of_each_input
 from famrisk_cli.formats.outputs import write_table
+from famrisk_cli.formats.tables import lines
 from famrisk_cli.resources import spending
 
 
@@ -18,11 +18,11 @@ def test_a_wide_table_reads_back_exactly_with_quotes_only_where_needed(tmp_path,
     columns = {"IID": ids, **{f"s\t{k}" if k else "@s": own for k, own in enumerate(values)}}
     with spending(threads):
         write_table(tmp_path / "t.tsv", columns)
-    lines = (tmp_path / "t.tsv").read_text().splitlines()
-    header, *rows = csv.reader(lines, delimiter="\t")
+    written = (tmp_path / "t.tsv").read_text().splitlines()
+    header, *rows = csv.reader(written, delimiter="\t")
     assert header[:3] == ["IID", "'@s", "s\t1"]
     assert [row[0] for row in rows] == ["'=1", *ids[1:]]
-    assert [number for number, line in enumerate(lines) if '"' in line] == [0, 403]
+    assert [number for number, line in enumerate(written) if '"' in line] == [0, 403]
     assert rows[5][4] == rows[400][4] == "NA"
     found = [[np.nan if cell == "NA" else float(cell) for cell in row[1:]] for row in rows]
     np.testing.assert_array_equal(found, values.T)
@@ -49,9 +49,14 @@ def test_many_doubles_are_written_as_arrow_writes_few(tmp_path, monkeypatch):
         "text": np.full(count, "a"),
         "singles": -(10 ** rng.uniform(-5, 9, count)).astype(np.float32).astype(float),
         "ties": rng.integers(1, 2**30, count) / 2.0 ** rng.integers(0, 19, count),
+        "whole": rng.integers(-(2**63), 2**63, count) >> rng.integers(0, 64, count),
+        "round": np.resize([0, -(2**63), *10 ** np.arange(19), *10 ** np.arange(19) - 1], count),
+        "small": rng.integers(-128, 128, count, np.int8),
+        "flags": rng.random(count) < 0.5,
+        "cells": np.resize(np.array(["", None, "=1", 'a"b', "long" * 30], object), count),
         "short": rng.normal(size=count).round(4),
     }
     write_table(tmp_path / "few.tsv", columns)
-    monkeypatch.setattr(outputs, "MANY_DOUBLES", 1)
+    monkeypatch.setattr(lines, "MANY_CELLS", 1)
     write_table(tmp_path / "many.tsv", columns)
-    assert (tmp_path / "many.tsv").read_text().split() == (tmp_path / "few.tsv").read_text().split()
+    assert (tmp_path / "many.tsv").read_bytes() == (tmp_path / "few.tsv").read_bytes()

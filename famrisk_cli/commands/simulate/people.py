@@ -12,7 +12,8 @@ import pyarrow as pa
 from famrisk_cli.data import compute as pc
 from famrisk_cli.data.arrays import Flags, Integers, Text, join_text, take, to_arrow, word
 from famrisk_cli.data.samples import MALE
-from famrisk_cli.formats.outputs import Columns, arrow_table, write_tsv_rows
+from famrisk_cli.formats.outputs import Columns, arrow_table
+from famrisk_cli.formats.tables.lines import write_tsv_rows
 from famrisk_cli.messages import note
 from famrisk_cli.methods.simulation.ages import Hazards, birth_years
 from famrisk_cli.methods.simulation.cohort import Rates, SimulatedCohort

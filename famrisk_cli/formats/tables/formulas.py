@@ -3,16 +3,16 @@
 import numpy as np
 
 from famrisk_cli.data import compute as pc
-from famrisk_cli.data.arrays import Text, text_bytes
+from famrisk_cli.data.arrays import Text, holds_any, text_bytes
 
 # A sign needs a call, a link or a reference to do harm: -12 and - are an ID and an allele.
 FORMULA = r"('*(?:[=@#]|[+-](?s:.*)[(|!]))"
 
 
 def _any_starts_with(cells: Text, marks: bytes) -> bool:
-    offsets, characters = text_bytes(cells)
-    if not len(characters) or characters[offsets[0] : offsets[-1]].min(initial=255) > max(marks):
+    if not holds_any(cells, marks):
         return False
+    offsets, characters = text_bytes(cells)
     initials = np.zeros(256, bool)
     initials[list(marks)] = True
     return bool(initials.take(characters.take(offsets[:-1], mode="clip")).any())
