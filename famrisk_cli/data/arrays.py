@@ -118,7 +118,7 @@ def holds_any(column: Text, marks: bytes) -> bool:
     offsets, characters = text_bytes(column)
     own = characters[offsets[0] : offsets[-1]]
     pieces = (own[start : start + IN_CACHE].tobytes() for start in range(0, len(own), IN_CACHE))
-    return any(mark in piece for piece in pieces for mark in marks)
+    return any(any(map(piece.__contains__, marks)) for piece in pieces)
 
 
 def text_bytes(column: Text) -> tuple[Integers, Bytes]:

@@ -19,7 +19,7 @@ SMALLEST = float(POWERS[0])
 LONGEST = 25
 # The digits of so many doubles stay in the first-level cache.
 AT_ONCE = 512
-SCRATCH_SHAPE = (4, AT_ONCE)
+SCRATCH_SHAPE = (5, AT_ONCE)
 ZERO, MINUS, POINT = b"0-."
 ONES = 0x0101010101010101
 
@@ -33,8 +33,17 @@ def _halves(value: float) -> tuple[float, float]:
 
 @inline
 def _quotient(number: int, divisor: int) -> int:
-    """Unsigned division is the quicker."""
-    return np.int64(np.uint64(number) // np.uint64(divisor))
+    """For a number of 32 bits, whose division vectors can do."""
+    return np.int64(np.uint32(number) // np.uint32(divisor))
+
+
+@inline
+def _last_eight(number: int) -> tuple[int, int]:
+    """The quotient and remainder by 10^8. Vectors have no such division, but doubles come near."""
+    high = np.int64(number * 1e-8)
+    low = number - 10**8 * high
+    carry = np.int64(low >= 10**8) - np.int64(low < 0)
+    return high + carry, low - 10**8 * carry
 
 
 @inline
@@ -52,10 +61,10 @@ def _digits(value: float, exponent: int, scale: float) -> int:
     product, (a, b), (c, d) = value * scale, _halves(value), _halves(scale)
     # What the product lost (Dekker 1971, Numerische Mathematik 18:224).
     lost = ((a * c - product) + a * d + b * c) + b * d
-    whole, part = np.int64(product) + np.int64(np.rint(lost)), lost - np.rint(lost)
+    high, low = _last_eight(np.int64(product) + np.int64(np.rint(lost)))
     # Just under half the way to the next double.
-    room = (1 << (exponent + 20)) * scale * (2.0**-73 - 2.0**-113)
-    return _rounded(whole, part, 100, room, _rounded(whole, part, 10, room, whole))
+    room, part = (1 << (exponent + 20)) * scale * (2.0**-73 - 2.0**-113), lost - np.rint(lost)
+    return 10**8 * high + _rounded(low, part, 100, room, _rounded(low, part, 10, room, low))
 
 
 @inline
@@ -91,45 +100,46 @@ def mark_unusual(values: Floats, marks: Flags) -> None:
 
 
 @inline
-def _find_digits(values: Floats, powers: Floats, scratch: Integers) -> None:
-    """Short loops with no branch let the CPU overlap the rows."""
-    leading, first, middle, last = scratch[0], scratch[1], scratch[2], scratch[3]
-    for row in range(len(values)):
-        size = abs(values[row]) if _is_usual(values[row]) else 0.0
-        exponent = (((np.int64(load_word(values, row)) >> 52) & 0x7FF) - 1023) * (size > 0)
-        power = (exponent * 1233 >> 12) + 1
-        leading[row] = power = power - (size < powers[np.uint64(power - LOWEST)])
-        scale = powers[np.uint64(16 - power - LOWEST)]
-        # An eighteenth digit, 0, makes room for the point.
-        last[row] = _digits(size, exponent, scale) + 9 * np.int64(size) * np.int64(min(scale, 1e16))
-    for row in range(len(values)):
-        ten = _quotient(last[row], 10**8)
-        first[row] = two = _quotient(ten, 10**8)
-        middle[row] = _eight_digits(ten - 10**8 * two)
-        last[row] = _eight_digits(last[row] - 10**8 * ten)
+def _size(values: Floats, row: int) -> tuple[float, int]:
+    """A usual value without its sign, and its power of two. Others count as 0."""
+    size = abs(values[row]) if _is_usual(values[row]) else 0.0
+    return size, (((np.int64(load_word(values, row)) >> 52) & 0x7FF) - 1023) * (size > 0)
 
 
 @inline
-def _write_usual(value: int, scratch: Integers, row: int, text: Bytes, at: int) -> int:
-    """`value` has the double's bits. Gives its end."""
-    leading, first, middle, last = (
-        scratch[0, row],
-        scratch[1, row],
-        scratch[2, row],
-        scratch[3, row],
-    )
+def _find_digits(values: Floats, powers: Floats, scales: Floats, scratch: Integers) -> None:
+    """The loops are short and have no branch, so the compiler gives them to vectors."""
+    leading, first, middle, last, count = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    for row in range(len(values)):
+        size, exponent = _size(values, row)
+        power = (exponent * 1233 >> 12) + 1
+        leading[row] = power = power - (size < powers[np.uint64(power - LOWEST)])
+        scales[row] = powers[np.uint64(16 - power - LOWEST)]
+    for row in range(len(values)):
+        (size, exponent), scale = _size(values, row), scales[row]
+        # An eighteenth digit, 0, makes room for the point.
+        last[row] = _digits(size, exponent, scale) + 9 * np.int64(size) * np.int64(min(scale, 1e16))
+    for row in range(len(values)):
+        ten, low = _last_eight(last[row])
+        two, high = _last_eight(ten)
+        tens, high, low = _quotient(two, 10), _eight_digits(high), _eight_digits(low)
+        first[row], middle[row], last[row] = tens | (two - 10 * tens) << 8, high, low
+        own = max(1 + (two > 10 * tens), (high != 0) * 2 + _significant(high))
+        count[row] = max(own, (low != 0) * 10 + _significant(low))
+
+
+@inline
+def _write_usual(bits: int, scratch: Integers, row: int, text: Bytes, at: int) -> int:
+    """Gives its end."""
+    leading, count = scratch[0, row], scratch[4, row]
     text[np.uint64(at)] = MINUS
-    at += value < 0
+    at += bits < 0
     start, point = at - min(leading, 0), at + 1 + max(leading, 0)
-    tens = _quotient(first, 10)
     store(text, at, ZERO * ONES)
-    store(text, start, ZERO * ONES | tens | (first - 10 * tens) << 8)
-    store(text, start + 2, ZERO * ONES | middle)
-    store(text, start + 10, ZERO * ONES | last)
+    store(text, start, ZERO * ONES | scratch[1, row])
+    store(text, start + 2, ZERO * ONES | scratch[2, row])
+    store(text, start + 10, ZERO * ONES | scratch[3, row])
     text[np.uint64(point)] = POINT
-    count = 1 + (first > 10 * tens)
-    count = max(count, (middle != 0) * 2 + _significant(middle))
-    count = max(count, (last != 0) * 10 + _significant(last))
     return max(start + count, point)
 
 
@@ -139,15 +149,19 @@ def write_decimals(
     powers: Floats,
     offsets: Integers,
     characters: Bytes,
+    scales: Floats,
     scratch: Integers,
     ends: Integers,
     text: Bytes,
 ) -> None:
-    """`offsets` and `characters` are Arrow's strings for the values that `mark_unusual` marks."""
+    """`offsets` and `characters` are Arrow's strings for the values that `mark_unusual` marks.
+
+    `scales` has room for AT_ONCE values.
+    """
     at, unusual = np.int64(ends[0]), 0
     for first in range(0, len(values), AT_ONCE):
         own = values[first : first + AT_ONCE]
-        _find_digits(own, powers, scratch)
+        _find_digits(own, powers, scales, scratch)
         for row in range(len(own)):
             if _is_usual(own[row]):
                 at = _write_usual(np.int64(load_word(own, row)), scratch, row, text, at)
@@ -171,10 +185,10 @@ def write_integers(values: Integers, ends: Integers, text: Bytes) -> None:
     at = np.int64(ends[0])
     for row in range(len(values)):
         text[np.uint64(at)] = MINUS
-        at, size = at + (values[row] < 0), abs(values[row])
-        high, highest = _quotient(size, 10**8), _quotient(size, 10**16)
+        at, size = at + (values[row] < 0), np.uint64(abs(values[row]))
+        high, highest = np.int64(size // np.uint64(10**8)), np.int64(size // np.uint64(10**16))
         if highest:
             at = _write_eight(highest, 0, text, at)
         if high:
             at = _write_eight(high - 10**8 * highest, highest, text, at)
-        at = ends[row + 1] = _write_eight(size - 10**8 * high, high, text, at)
+        at = ends[row + 1] = _write_eight(np.int64(size) - 10**8 * high, high, text, at)

@@ -77,7 +77,8 @@ def _lines_by_kernels(columns: Sequence[Any]) -> Bytes:
         decimals.mark_unusual(doubles, marks := np.empty(len(doubles), bool))
         unusual = text_bytes(as_cells(to_arrow(doubles[marks])))
         scratch, own = np.empty(decimals.SCRATCH_SHAPE, np.int64), ends[first + len(integers) :]
-        decimals.write_decimals(doubles, decimals.POWERS, *unusual, scratch, own, cells)
+        scales = np.empty(decimals.AT_ONCE)
+        decimals.write_decimals(doubles, decimals.POWERS, *unusual, scales, scratch, own, cells)
     lines = np.empty(ends[-1] + len(ends) - 1 + OVERRUN, np.uint8)
     join_cells(cells, ends, rows * np.concatenate(places).argsort(), lines)
     return lines[:-OVERRUN]
