@@ -90,6 +90,10 @@ def _gwas_effects(found: VariantTable) -> Floats:
     return effects
 
 
+def _zero_if_empty(values: Floats) -> Floats:
+    return np.where(empty, 0, values) if (empty := np.isnan(values)).any() else values
+
+
 def _scores(found: VariantTable, names: Sequence[str]) -> dict[str, Floats]:
     table, roles = found.table, found.roles
     if not names:
@@ -98,7 +102,7 @@ def _scores(found: VariantTable, names: Sequence[str]) -> dict[str, Floats]:
     columns = parallel_map(lambda name: _weight_values(found, name), names)
     if len(names) > 1:
         # In a table of several scores, an empty cell is a variant that a score leaves out.
-        return {name: np.nan_to_num(column) for name, column in zip(names, columns, strict=True)}
+        return dict(zip(names, map(_zero_if_empty, columns), strict=True))
     is_ours = plain_name(roles["effect_allele"]) == "effect_allele"
     is_ours &= not table.find("effect_weight", "rsID", "chr_name")
     return {names[0] if is_ours else file_stem(table.path): columns[0]}

@@ -99,15 +99,15 @@ def compile_checked(function: Callable[..., None], signature: Signature) -> Call
 
 
 def compile_object(
-    function: Callable[..., None], signature: Signature, cpu: tuple[str, str]
+    function: Callable[..., None], signature: Signature, cpu: tuple[str, str], name: str
 ) -> bytes:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(*cpu, opt=3, codemodel="jitdefault", jit=True)
     entry = numba.cfunc(types.void(types.intp), **FLAGS)(_entry_point(function, signature))
     module = llvm.parse_assembly(entry.inspect_llvm())
-    module.get_function(entry.native_name).name = "entry"
+    module.get_function(entry.native_name).name = name
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != "entry":
+        if not symbol.is_declaration and symbol.name != name:
             symbol.linkage = "internal"
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0))
     passes = llvm.create_new_module_pass_manager()

@@ -85,9 +85,9 @@ def _load(function: Callable[..., None], signature: Signature) -> Callable[[byte
     key = cache_key(function, signature, about_host("ProcessTriple"), _target_cpu())
     if (code := read_code(key)) is None:
         with _compiler() as codegen:
-            code = codegen.compile_object(function, signature, _target_cpu())
+            code = codegen.compile_object(function, signature, _target_cpu(), key)
         store_code(key, code)
-    return load_entry(code)
+    return load_entry(code, key)
 
 
 def _marshal(arguments: tuple[Any, ...], words: list[int]) -> Signature:

@@ -44,17 +44,22 @@ def about_host(what: str) -> str:
     return (answer.value or b"").decode()
 
 
-def load_entry(code: bytes) -> Callable[[bytes], None]:
-    """The object file's function `entry`, which stays loaded for good."""
+@cache
+def _engine() -> c_void_p:
+    """One for all kernels: making it takes longer than loading one."""
     triple, error = about_host("ProcessTriple").encode(), byref(c_char_p())
     target = _make("GetTargetFromTriple", triple, error)
     machine = _make("CreateTargetMachine", target, triple, b"", b"", *MACHINE)
     module = _make("ParseAssembly", _make("ContextCreate"), b"", error)
     # On ARM, code and data must lie close together, which llvmlite's memory manager sees to.
     is_arm = c_bool(os.uname().machine in ("arm64", "aarch64"))
-    engine = _make("CreateMCJITCompiler", module, machine, is_arm, error)
-    object_file = _make("CreateObjectFile", code, c_size_t(len(code)))
+    return _make("CreateMCJITCompiler", module, machine, is_arm, error)
+
+
+def load_entry(code: bytes, name: str) -> Callable[[bytes], None]:
+    """A function of the object file, which stays loaded for good. No other may have its name."""
+    engine, object_file = _engine(), _make("CreateObjectFile", code, c_size_t(len(code)))
     _library().LLVMPY_MCJITAddObjectFile(engine, object_file)
     _library().LLVMPY_FinalizeObject(engine)
-    address = _make("GetFunctionAddress", engine, b"entry").value
+    address = _make("GetFunctionAddress", engine, name.encode()).value
     return ctypes.CFUNCTYPE(None, c_char_p)(address)

@@ -103,6 +103,8 @@ class MatchReport:
         return share * (1 - unobserved / total).clip(0).round(12)
 
     def largest_missing(self, count: int = 3) -> list[str]:
+        if not len(self.dropped.reason):
+            return []
         sizes = np.where(self._missed, np.nan_to_num(np.abs(self.dropped.weight)), 0)
         rows: Integers = np.argpartition(-sizes, min(count, len(sizes)) - 1)[:count]
         rows = rows[np.argsort(-sizes[rows], kind="stable")]
@@ -219,12 +221,15 @@ def settle(
     if plan.reference:
         fault = fault or _strand_fault(plan, observed, variants, people)
         return report, replace(plan.reference, name=plan.name, had_missing_calls=True), fault
-    assumed_rows, assumed_frequency = plan.assumed
+    rows = plan.rows
+    if len(plan.assumed[0]) or not report.kept.all():
+        rows = np.append(rows[report.kept], plan.assumed[0])
+        frequency = np.append(frequency[report.kept], plan.assumed[1])
     reference = ScoreReference(
         plan.name,
         plan.digest,
-        np.append(plan.rows[report.kept], assumed_rows),
-        np.append(frequency[report.kept], assumed_frequency),
+        rows,
+        frequency,
         plan.ambiguous,
         male_x,
         had_missing_calls=bool(incomplete.any()),
