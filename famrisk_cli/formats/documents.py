@@ -61,10 +61,10 @@ def _plain(value: Any, stored: list[tuple[Document, np.ndarray]], room: list[int
     return None if isinstance(value, float) and value != value else value
 
 
-def _keyed(entry: Document, values: np.ndarray) -> tuple[str, np.ndarray]:
-    values = np.where(values != values, np.nan, values) if values.dtype.kind == "f" else values
-    entry[STORED] = _array_key(values)
-    return entry[STORED], values.ravel()
+def _keyed(values: np.ndarray) -> tuple[str, np.ndarray]:
+    if values.dtype.kind == "f" and (unknown := np.isnan(values)).any():
+        values = np.where(unknown, np.nan, values)
+    return _array_key(values), values.ravel()
 
 
 def write_document(
@@ -76,8 +76,13 @@ def write_document(
     document |= _plain(content, stored, [MAX_INLINE])
     path = outputs.path(f"{what}.json")
     if stored:
-        hashing = [partial(_keyed, *each) for each in stored]
+        # The scores of one table share their rows, which are hashed once.
+        distinct = {id(values): values for _, values in stored}
+        hashing = [partial(_keyed, values) for values in distinct.values()]
         parquet, *keyed = run_each(partial(import_module, "pyarrow.parquet"), *hashing)
+        keys = {identity: key for identity, (key, _) in zip(distinct, keyed, strict=True)}
+        for entry, values in stored:
+            entry[STORED] = keys[id(values)]
         one_row = {
             key: pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(flat)])), to_arrow(flat))
             for key, flat in keyed

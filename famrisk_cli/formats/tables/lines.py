@@ -22,11 +22,11 @@ from famrisk_cli.data.arrays import (
 from famrisk_cli.formats.tables.formulas import disarmed
 from famrisk_cli.resources import budget, run_each, spans
 
-CELLS_PER_PIECE = 200_000
+CELLS_PER_PIECE = 100_000
 # Each column of a piece has a fixed cost, that of about sixty cells.
 MIN_ROWS_PER_PIECE = 320
 # Arrow writes fewer in the time that it takes to load the kernels.
-MANY_CELLS = 400_000
+MANY_CELLS = 200_000
 
 
 def as_cells(column: Any) -> Text:
@@ -88,7 +88,7 @@ def write_tsv_rows(file: BinaryIO, table: Any) -> None:
     """Append the rows."""
     length = CELLS_PER_PIECE // table.num_columns
     pieces = spans(len(table), max(MIN_ROWS_PER_PIECE, length))
-    per_thread = 2
+    per_thread = 4 if length > MIN_ROWS_PER_PIECE else 2
     is_long = len(table) * table.num_columns >= MANY_CELLS
 
     def lines_of(rows: slice) -> Any:

@@ -1,4 +1,4 @@
-"""From a Python function to machine code with one entry point, `entry(words)`."""
+"""From a Python function to machine code with one entry point, which takes words."""
 
 import ctypes
 import itertools

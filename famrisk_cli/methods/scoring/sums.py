@@ -291,10 +291,12 @@ def sum_scores(
 
     with progress("Scoring", len(read)) as advance:
         _in_teams(matrix.select_variants(read), add, SUM_BYTES * people * len(scores))
-    sums, unobserved = np.zeros((2, len(scores), people))
+    sums, unobserved = np.empty((2, len(scores), people))
     scales = np.reshape([rounding[:2] for rounding in roundings], (-1, 2, 1))
 
     def gather(part: slice, own: Sequence[_GroupSums], tile: slice) -> None:
+        # Fresh memory that is read before it is written would fault twice.
+        sums[part, tile] = unobserved[part, tile] = 0
         for copy in own:
             copy.add_to(sums[part, tile], unobserved[part, tile], tile)
         sums[part, tile] /= scales[part, 0]
