@@ -60,7 +60,7 @@ def _lines_by_kernels(columns: Sequence[Any]) -> Bytes:
     from famrisk_cli.kernels.lines import OVERRUN, copy_cells, join_cells
 
     rows, kinds = len(columns[0]), np.array([*map(_kind, columns)])
-    places = [np.flatnonzero(kinds == kind) for kind in range(3)]
+    places = [np.flatnonzero(kinds == kind).tolist() for kind in range(3)]
     texts = [text_bytes(as_cells(columns[place])) for place in places[0]]
     integers = np.array([to_numpy(columns[place]) for place in places[1]], np.int64).ravel()
     doubles = np.array([to_numpy(columns[place]) for place in places[2]]).ravel()
@@ -80,7 +80,7 @@ def _lines_by_kernels(columns: Sequence[Any]) -> Bytes:
         scales = np.empty(decimals.AT_ONCE)
         decimals.write_decimals(doubles, decimals.POWERS, *unusual, scales, scratch, own, cells)
     lines = np.empty(ends[-1] + len(ends) - 1 + OVERRUN, np.uint8)
-    join_cells(cells, ends, rows * np.concatenate(places).argsort(), lines)
+    join_cells(cells, ends, rows * np.argsort([place for own in places for place in own]), lines)
     return lines[:-OVERRUN]
 
 
