@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from famrisk_cli.data.arrays import Floats
-from famrisk_cli.kernels.compiler import inline, kernel
+from famrisk_cli.kernels.compiler import Lanes, inline, kernel
+from famrisk_cli.kernels.compiler.vectors import load, store
 
 BELOW, ABOVE, EXACTLY = 0, 1, 2
 AT_LEAST_ONE = -1.0
@@ -19,6 +20,17 @@ PERSON, SIBLING, FATHER, MOTHER, SCORE = range(5)
 FAR_TAIL = 30.0
 # A coordinate with less variance is already known, like the score of an identical twin.
 NO_VARIANCE = 1e-9
+# A covariance's rows are padded to whole vectors.
+VECTOR = 8
+LANES = Lanes(VECTOR)
+
+
+def empty_moments(coordinates: int) -> tuple[Floats, Floats]:
+    """Outside kernels: room for a mean and a covariance."""
+    columns = -(-coordinates // VECTOR) * VECTOR
+    memory = np.zeros(coordinates * columns + VECTOR)
+    aligned = memory[-memory.ctypes.data // 8 % VECTOR :][: coordinates * columns]
+    return np.empty(coordinates), aligned.reshape(coordinates, columns)
 
 
 @inline
@@ -73,11 +85,13 @@ def move(mean: Floats, covariance: Floats, on: int, size: int, step: float, loss
 
     Only the first `size` coordinates, at most `on` + 1, and the lower triangle are kept up.
     """
+    stride, source = covariance.shape[1], np.uint64(on)
     for row in range(size):
-        link = covariance[on, row]
-        mean[row] += step * link
-        for column in range(np.uint64(row + 1)):
-            covariance[row, column] -= loss * link * covariance[on, column]
+        link = covariance[source, np.uint64(row)]
+        mean[np.uint64(row)] += step * link
+        for column in range(0, row + 1, VECTOR):
+            at, change = row * stride + column, load(covariance, on * stride + column, LANES)
+            store(covariance, at, load(covariance, at, LANES) - change * (loss * link))
 
 
 @inline

@@ -16,7 +16,7 @@ UNKNOWN, SCORED = -1, -2
 # How a search goes on from a person: not at all, to children, or to parents as well.
 STAY, DOWN, UP = 0, 1, 2
 # The rows of the scratch array `lists`; `tally` holds the lengths of the first three.
-MEMBERS, QUEUE, CHOSEN, MODE, PLACE, KIND = range(6)
+MEMBERS, QUEUE, CHOSEN, MODE, PLACE, KIND, SLOT, HOME, LISTS = range(9)
 
 
 class Links(NamedTuple):
@@ -194,18 +194,22 @@ def _fill_covariance(
 ) -> None:
     heritability, environment, correlation, tail = shares[0], shares[1], shares[2], shares[3]
     rows, kinds = search.lists[PLACE], search.lists[KIND]
-    slot, related = search.slot, search.related
-    for one in range(size):
-        own, own_home = related[slot[rows[one]]], home[rows[one]]
-        for other in range(np.uint64(one + 1)):
-            shared = own[slot[rows[other]]]
-            if kinds[one] == SCORED:
-                covariance[one, other] = shared * (1.0 if kinds[other] == SCORED else correlation)
-            else:
-                together = own_home >= 0 and own_home == home[rows[other]]
-                covariance[one, other] = heritability * shared + environment * together
-        if kinds[one] != SCORED:
-            covariance[one, one] = 1.0 - tail * tail + heritability * (own[slot[rows[one]]] - 1.0)
+    slots, homes, liabilities = search.lists[SLOT], search.lists[HOME], np.uint64(0)
+    for one in range(np.uint64(size)):
+        slots[one], homes[one] = search.slot[rows[one]], home[rows[one]]
+        own, row, own_home = search.related[slots[one]], covariance[one], homes[one]
+        if kinds[one] == SCORED:
+            for other in range(liabilities):
+                row[other] = own[np.uint64(slots[other])] * correlation
+            for other in range(liabilities, one + np.uint64(1)):
+                row[other] = own[np.uint64(slots[other])]
+        else:
+            shared = environment if own_home >= 0 else 0.0
+            for other in range(one):
+                together = shared if own_home == homes[other] else 0.0
+                row[other] = heritability * own[np.uint64(slots[other])] + together
+            row[one] = 1.0 - tail * tail + heritability * (own[slots[one]] - 1.0)
+            liabilities += np.uint64(1)
 
 
 @kernel

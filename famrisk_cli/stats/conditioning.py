@@ -13,10 +13,11 @@ from famrisk_cli.kernels.conditioning import (
     SCORE,
     SIBLING,
     condition_nuclear_families,
+    empty_moments,
 )
 from famrisk_cli.resources import parallel_map, spans
 
-__all__ = ["AT_LEAST_ONE", "PEOPLE_AT_ONCE", "Relative", "condition_on_history"]
+__all__ = ["AT_LEAST_ONE", "Relative", "condition_on_history"]
 
 PEOPLE_AT_ONCE = 1 << 14
 
@@ -72,7 +73,7 @@ def condition_on_history(
         for row, relative in ((MOTHER, mother), (FATHER, father), (SIBLING, siblings)):
             known[row] = relative.affected[span]
             thresholds[row] = np.broadcast_to(relative.threshold, n_siblings.shape)[span]
-        moments, scratch = np.empty((2, len(counts))), (np.empty(SCORE + 1), np.empty_like(prior))
+        moments, scratch = np.empty((2, len(counts))), empty_moments(SCORE + 1)
         family = known, thresholds, counts
         condition_nuclear_families(prior, noise, float(tail), *family, *scratch, moments)
         return moments

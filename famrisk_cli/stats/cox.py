@@ -13,25 +13,16 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.caching import cached_property
 from famrisk_cli.errors import ConvergenceError
 from famrisk_cli.kernels.survival import add_products, add_values
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.columns import add_product, weighted_sums
-from famrisk_cli.stats.logistic import (
-    MAX_ROWS_PER_PIECE,
-    PRIOR_SD,
-    independent_columns,
-    inverse_of,
-    row_pieces,
-)
+from famrisk_cli.stats.logistic import PRIOR_SD, independent_columns, inverse_of
+from famrisk_cli.stats.rows import by_rows, row_pieces
 
 # Convergence is quadratic, unless a coefficient is on its way to infinity.
 STEPS_TO_DIVERGE, MAX_STEPS = 16, 100
 # Of the squared length, in standard errors, of the last step. It leaves far less than that.
 CONVERGED = 1e-8
 REUSED_CONVERGED = 1e-6
-
-
-def _pieces(people: Floats) -> list[slice]:
-    return spans(len(people), MAX_ROWS_PER_PIECE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +45,7 @@ class RiskSets:
             def piece(rows: slice) -> Integers:
                 return times.searchsorted(moments[rows], "right").astype(np.int32)
 
-            return np.concatenate([np.empty(0, np.int32), *parallel_map(piece, _pieces(moments))])
+            return np.concatenate(by_rows(piece, len(moments)))
 
         stop, events = passed(end), np.flatnonzero(event)
         first = None if entry is None or not entry.any() else passed(entry)
@@ -131,7 +122,7 @@ class _Point:
             if members is not None:
                 weights *= members[rows]
 
-        parallel_map(weigh, _pieces(design))
+        by_rows(weigh, len(design))
         self._own_weights = self.weights.take(events.rows)
         tied = events.by_time(self._own_weights)
         # Differences of sums can round to less than the events' own weight.
@@ -146,7 +137,7 @@ class _Point:
         def accrue(rows: slice) -> None:
             np.multiply(self.sets.accrued(running, rows), self.weights[rows], out=exposure[rows])
 
-        parallel_map(accrue, _pieces(exposure))
+        by_rows(accrue, len(exposure))
         tied = events.by_time(events.fractions * shares).take(events.times)
         exposure[events.rows] -= self._own_weights * tied
         return exposure
@@ -161,7 +152,7 @@ class _Point:
         def piece(rows: slice) -> Floats:
             return weighted_sums(self.design, rows, flags[rows] - expected[rows], chosen)
 
-        return np.sum(parallel_map(piece, _pieces(expected)), axis=0)
+        return np.sum(by_rows(piece, len(expected)), axis=0)
 
     def means(self, chosen: Flags | slice = slice(None)) -> Floats:
         """Events x chosen terms: the weighted mean of each risk set."""

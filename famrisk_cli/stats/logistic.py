@@ -14,8 +14,9 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.errors import ConvergenceError
-from famrisk_cli.resources import parallel_map, spans
+from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.columns import LARGE_SAMPLE, add_product, weighted_sums
+from famrisk_cli.stats.rows import row_pieces
 from famrisk_cli.stats.shrinkage import TermGroup, prior_precision
 
 # People x terms, whole or as blocks of columns that stand side by side.
@@ -23,9 +24,6 @@ Design = Floats | Sequence[Floats]
 # From the signed predictor t: log F(t), its derivative, and minus its second derivative.
 Link = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
-# Larger pieces leave the cache, and smaller ones make threads queue for the interpreter's lock.
-CELLS_PER_PIECE = 400_000
-MAX_ROWS_PER_PIECE = 1 << 15
 THINNING = 16
 SAMPLED_ROWS = 4096
 MAX_STEPS = 200
@@ -58,10 +56,6 @@ def bounded(risks: Floats | float) -> Floats:
 def log_odds(risks: Floats | float) -> Any:
     risks = bounded(risks)
     return np.log(risks / (1 - risks))
-
-
-def row_pieces(people: int, terms: int) -> list[slice]:
-    return spans(people, min(MAX_ROWS_PER_PIECE, 1 + CELLS_PER_PIECE // int(terms)))
 
 
 def logit_link(signed: Floats) -> tuple[Floats, Floats, Floats]:
@@ -179,7 +173,7 @@ class Regression:
             return objective, gradient, np.dot(root.T, root)
 
         # Only the curvature needs a copy of the rows.
-        pieces = self._pieces if curvature else spans(len(self._sign), MAX_ROWS_PER_PIECE)
+        pieces = self._pieces if curvature else row_pieces(len(self._sign), 1)
         found = parallel_map(piece, pieces)
         objective, gradient, information = (sum(part) for part in zip(*found, strict=True))
         return _Point(

@@ -10,6 +10,7 @@ import numpy as np
 
 from famrisk_cli.data.arrays import Floats
 from famrisk_cli.data.privacy import MIN_GROUP
+from famrisk_cli.stats.rows import by_rows
 
 CURVES = 5
 MIN_DISTINCT = 4
@@ -53,10 +54,14 @@ class Spline:
         the second difference of the fitted function at its knot.
         """
         last = self.curves + 1
-        steps = self.position(ages) * last
         columns = np.empty((len(ages), self.curves), order="F")
-        for knot in range(1, last):
-            near = np.maximum(1 - abs(steps - knot), 0)
-            hinge = np.maximum(steps - knot, 0) + near * near * near / 6
-            columns[:, knot - 1] = hinge - steps * (1 - knot / last)
+
+        def fill(rows: slice) -> None:
+            steps = self.position(ages[rows]) * last
+            for knot in range(1, last):
+                near = np.maximum(1 - abs(steps - knot), 0)
+                hinge = np.maximum(steps - knot, 0) + near * near * near / 6
+                columns[rows, knot - 1] = hinge - steps * (1 - knot / last)
+
+        by_rows(fill, len(ages))
         return columns

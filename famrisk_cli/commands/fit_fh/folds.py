@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from famrisk_cli.messages import Listener, listening, note, progress
 from famrisk_cli.methods.prs_fh.fitting import FitPlan, Fitter
 from famrisk_cli.methods.prs_fh.model import uses_pedigree
 from famrisk_cli.methods.prs_fh.terms import Terms
-from famrisk_cli.resources import parallel_map, return_memory
+from famrisk_cli.resources import parallel_map, return_memory, run_each
 from famrisk_cli.stats.families import families_for_folds
 from famrisk_cli.stats.resampling import assign_folds
 
@@ -101,9 +102,11 @@ class GroupFit:
 
     def run(self) -> GroupResult:
         group, cohort = self.group, self.group.cohort
-        folds, families = deal_folds(group, self.folds, self.plan.seed)
-        folds = folds.astype(np.min_scalar_type(self.folds))
-        whole = Fitter(cohort, self.plan, families=families)
+        (folds, families), whole = run_each(
+            partial(deal_folds, group, self.folds, self.plan.seed),
+            partial(Fitter, cohort, self.plan),
+        )
+        folds, whole.families = folds.astype(np.min_scalar_type(self.folds)), families
         everyone = np.ones(len(folds), bool)
         names = [name for name in self.methods if not uses_pedigree(name)]
         fitted: dict[str, Fitted] = {name: whole.fit(name).predict(whole.terms) for name in names}

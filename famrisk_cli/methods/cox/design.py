@@ -11,7 +11,7 @@ from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, RiskInputs
 from famrisk_cli.methods.prs_fh.terms import UNKNOWN, Standards
 from famrisk_cli.resources import parallel_map
-from famrisk_cli.stats.logistic import row_pieces
+from famrisk_cli.stats.rows import row_pieces
 from famrisk_cli.stats.spline import Spline
 
 Inputs = Mapping[str, Floats]

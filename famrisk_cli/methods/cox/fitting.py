@@ -9,10 +9,10 @@ from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.privacy import MIN_GROUP
 from famrisk_cli.methods.cox.design import CoxDesign, Inputs
 from famrisk_cli.methods.cox.hazards import AbsoluteRisk, Baseline, Clock, Hazard, fit_fading
-from famrisk_cli.resources import parallel_map, spans
 from famrisk_cli.stats.columns import add_product, weighted_sums
 from famrisk_cli.stats.cox import CoxFit, CoxRegression, RiskSets
-from famrisk_cli.stats.logistic import MAX_ROWS_PER_PIECE, inverse_of
+from famrisk_cli.stats.logistic import inverse_of
+from famrisk_cli.stats.rows import by_rows
 from famrisk_cli.stats.shrinkage import COVARIATE_SD, CURVE_SD, TermGroup, prior_precision
 
 # The prior SD of the log hazard ratio for an input's being unknown.
@@ -91,8 +91,7 @@ class CoxStudy:
         def piece(rows: slice) -> Floats:
             return weighted_sums(self.matrix, rows, people[rows].astype(float), chosen)
 
-        sums = parallel_map(piece, spans(len(people), MAX_ROWS_PER_PIECE))
-        return np.sum(sums, axis=0) / np.count_nonzero(people)
+        return np.sum(by_rows(piece, len(people)), axis=0) / np.count_nonzero(people)
 
     def _linear(self, coefficients: Floats, centre: Floats) -> Floats:
         linear = np.empty(len(self.matrix))
@@ -101,7 +100,7 @@ class CoxStudy:
             linear[rows] = -centre @ coefficients
             add_product(self.matrix, rows, coefficients, linear[rows])
 
-        parallel_map(fill, spans(len(linear), MAX_ROWS_PER_PIECE))
+        by_rows(fill, len(linear))
         return linear
 
     def _shrinkage(self, fit: CoxFit) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.pedigree import Pedigree
 from famrisk_cli.kernels import relatives
+from famrisk_cli.kernels.conditioning import empty_moments
 from famrisk_cli.methods.onset.liability import Shares
 from famrisk_cli.methods.pedigree_risk.kin import Kin
 from famrisk_cli.methods.pedigree_risk.thresholds import Thresholds
@@ -69,11 +70,11 @@ class Relatives:
                 nearest,
                 room,
                 np.zeros(len(self.kind), np.int32),
-                np.empty((relatives.KIND + 1, 2 * places), np.int64),
+                np.empty((relatives.LISTS, 2 * places), np.int64),
                 np.empty(relatives.CHOSEN + 1, np.int64),
                 np.zeros((places, places)),
             )
-            scratch = np.empty(coordinates), np.empty((coordinates, coordinates))
+            scratch = empty_moments(coordinates)
             known = self._descent, self._links, self._evidence, values, scale.cuts
             relatives.condition_on_relatives(people[span], *known, search, *scratch, moments[span])
 

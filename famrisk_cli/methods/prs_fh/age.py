@@ -10,6 +10,7 @@ from famrisk_cli.data.caching import cached_property
 from famrisk_cli.data.privacy import MIN_GROUP, spaced_cuts
 from famrisk_cli.methods.prs_fh.inputs import Reports, RiskSample
 from famrisk_cli.stats.logistic import Regression
+from famrisk_cli.stats.rows import by_rows, cell_totals
 from famrisk_cli.stats.shrinkage import CURVE_SD, TermGroup
 from famrisk_cli.stats.spline import Spline
 
@@ -23,8 +24,12 @@ RISE_SD = 5.0
 
 def age_bands(spline: Spline, ages: Floats) -> Integers:
     """-1 for NaN."""
-    bands = np.clip(spline.position(ages) * BANDS_WITHIN + BANDS_BEYOND, 0, BANDS - 1)
-    return np.nan_to_num(bands, copy=False, nan=-1).astype(np.int8)
+
+    def piece(rows: slice) -> Integers:
+        bands = np.clip(spline.position(ages[rows]) * BANDS_WITHIN + BANDS_BEYOND, 0, BANDS - 1)
+        return np.fmax(bands, -1, out=bands).astype(np.int8)
+
+    return np.concatenate(by_rows(piece, len(ages)))
 
 
 def age_design(spline: Spline, ages: Floats) -> Floats:
@@ -60,11 +65,12 @@ class Ageing:
     @staticmethod
     def learn(cohort: RiskSample, term: str, spline: Spline) -> "Ageing":
         ages = cohort.inputs.columns()[term]
-        bands = np.add(age_bands(spline, ages), 1, dtype=np.intp)
+        bands = age_bands(spline, ages) + 1
 
         def totals(values: Floats | Flags) -> Floats:
             """Running over the bands. The first has the unknown ages."""
-            return np.append(0, np.cumsum(np.bincount(bands, values, BANDS + 1)[1:]))
+            sums = cell_totals(lambda rows: (bands[rows], values[rows]), len(bands), BANDS + 1)
+            return np.append(0, np.cumsum(sums[1:]))
 
         people = totals(cohort.weights > 0)
         cuts = np.unique([*people.searchsorted(np.arange(GROUPS) * people[-1] / GROUPS), BANDS])
@@ -96,10 +102,13 @@ class Ageing:
 
     def band_prevalences(self, cohort: RiskSample, bands: Integers) -> Floats:
         """The population's, smoothed."""
-        cells = (2 * (bands + 1.0) + cohort.status).astype(np.intp)
+
+        def cells(rows: slice) -> tuple[Floats, Floats]:
+            return 2 * (bands[rows] + 1.0) + cohort.status[rows], weights[rows]
+
         # Scaled so that the cases count for as many as they are.
-        weights = cohort.weights * cohort.case_share / cohort.population_prevalence
-        counts = np.bincount(cells, weights, 2 * BANDS + 2)[2:] + 1e-4
+        weights, scale = cohort.weights, cohort.case_share / cohort.population_prevalence
+        counts = cell_totals(cells, len(bands), 2 * BANDS + 2)[2:] * scale + 1e-4
         design, status = np.repeat(self.band_design, 2, axis=0), np.arange(2 * BANDS) % 2 == 1
         fit = Regression(design, status, weights=counts).fit_shrunk(age_priors(self.spline))
         return 1 / (1 + np.exp(-np.clip(self.band_design @ fit.coefficients, -15, 15)))

@@ -57,7 +57,6 @@ class Fitter:
         cohort: RiskSample,
         plan: FitPlan,
         whole: "Fitter | None" = None,
-        families: Integers | None = None,
     ) -> None:
         self.cohort, self.plan = cohort, plan
         history = [*plan.logistic_terms, *plan.threshold_terms]
@@ -65,7 +64,8 @@ class Fitter:
             cohort, history, plan.spline, whole.terms if whole else None
         )
         self.regressions: dict[str, LogisticFit] = {}
-        self._whole, self._families = whole, families
+        self._whole = whole
+        self.families: Integers | None = None
         self._fitted: dict[str, Method] = {}
         if plan.shrunk and whole is None:
             self._learn_spreads()
@@ -139,8 +139,8 @@ class Fitter:
         coefficients = dict(zip(names, fit.coefficients.tolist(), strict=True))
         if self._whole:
             return Method(coefficients)
-        if self._families is not None and not fit.separated:
-            return Method(coefficients, regression.robust_covariance(fit, self._families))
+        if self.families is not None and not fit.separated:
+            return Method(coefficients, regression.robust_covariance(fit, self.families))
         return Method(coefficients, fit.covariance)
 
     def _logistic(self, name: str) -> Method:

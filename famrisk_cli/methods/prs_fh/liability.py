@@ -14,13 +14,12 @@ from famrisk_cli.messages import warn
 from famrisk_cli.methods.prs_fh.inputs import ANY_HISTORY, Reports
 from famrisk_cli.methods.prs_fh.score_variance import ScoreVariance
 from famrisk_cli.methods.prs_fh.terms import Block, Terms, weight_term
-from famrisk_cli.resources import parallel_map, spans
 from famrisk_cli.stats.conditioning import (
     AT_LEAST_ONE,
-    PEOPLE_AT_ONCE,
     Relative,
     condition_on_history,
 )
+from famrisk_cli.stats.rows import by_rows
 
 # Any history, as one flag, is one relative in the siblings' place.
 PLACES = {"mother": 0, "father": 1, "sibling": 2, ANY_HISTORY: 2}
@@ -42,19 +41,26 @@ def _distinct(codes: Integers) -> tuple[Integers, Integers]:
     """The codes that occur, in order, and each one's place among them. Small ones need no sort."""
     if codes.max() > 8 * len(codes):
         return np.unique(codes, return_inverse=True)
-    present = np.bincount(codes) > 0
+    present = np.zeros(codes.max() + 1, bool)
+    present[codes] = True
     return np.flatnonzero(present), (np.cumsum(present) - 1).take(codes)
 
 
 def _distinct_histories(evidence: list[Any]) -> tuple[Integers, Integers]:
     """A number for each person's history, and for each number one person who has it."""
-    code = np.zeros(len(evidence[0]))
-    for values in evidence:
-        own = np.fmax(values, AT_LEAST_ONE - 1, dtype=float)
-        own -= AT_LEAST_ONE - 1
-        code *= own.max() + 1
-        code += own
-    codes, history = _distinct(code.astype(np.intp))
+    unknown, code = AT_LEAST_ONE - 1, np.empty(len(evidence[0]), np.intp)
+    bases = [np.fmax(np.fmax.reduce(values), unknown) - unknown + 1 for values in evidence]
+
+    def fill(rows: slice) -> None:
+        own = np.zeros(rows.stop - rows.start)
+        for base, values in zip(bases, evidence, strict=True):
+            own *= base
+            own += np.fmax(values[rows], unknown, dtype=float)
+            own -= unknown
+        code[rows] = own
+
+    by_rows(fill, len(code))
+    codes, history = _distinct(code)
     example = np.empty(len(codes), np.intp)
     example[history] = np.arange(len(history))
     return history, example
@@ -184,9 +190,14 @@ class Liabilities:
         spacing = COARSE_GRID_STEP if self.follows_age else GRID_STEP
 
         def position(rows: slice) -> Floats:
-            return np.clip(np.nan_to_num(score[rows]), -FARTHEST_SCORE, FARTHEST_SCORE) / spacing
+            place = np.clip(score[rows], -FARTHEST_SCORE, FARTHEST_SCORE) / spacing
+            place[np.isnan(place)] = 0
+            return place
 
-        point = np.floor(position(slice(None if self.score else 1))).astype(np.int32)
+        def points(rows: slice) -> Integers:
+            return np.floor(position(rows)).astype(np.int32)
+
+        point = np.concatenate(by_rows(points, people if self.score else 1))
         lowest = int(point.min())
         width = int(point.max()) - lowest + 2
         history *= width
@@ -210,7 +221,7 @@ class Liabilities:
                 moments[:, rows] += rises.take(cell[rows], axis=1) * (place - np.floor(place))
             np.sqrt(moments[-1, rows], out=moments[-1, rows])
 
-        parallel_map(interpolate, spans(people, PEOPLE_AT_ONCE))
+        by_rows(interpolate, people)
         steps = [Block("history", [weight_term(name) for name in self.relatives], moments[:-1].T)]
         if self.score:
             score *= self._variance**0.5

@@ -10,13 +10,12 @@ from famrisk_cli.data.caching import cached_property
 from famrisk_cli.kernels.normal import normal_cdf, normal_cuts
 from famrisk_cli.methods.prs_fh.liability import Liabilities, Posterior
 from famrisk_cli.methods.prs_fh.terms import PARTS, UNKNOWN, Block, Terms, history_terms
-from famrisk_cli.resources import parallel_map, spans
 from famrisk_cli.stats.columns import product
-from famrisk_cli.stats.logistic import expit, log_odds, row_pieces
+from famrisk_cli.stats.logistic import expit, log_odds
+from famrisk_cli.stats.rows import by_rows, row_pieces
 
 NEVER_CERTAIN = 1e-12
 QUADRATURE_POINTS = 7
-PEOPLE_AT_ONCE = 1 << 15
 
 
 def uses_score(method: str) -> bool:
@@ -100,9 +99,12 @@ class Prediction:
     def _linear(self) -> Floats:
         linear = np.zeros(len(self.terms.inputs))
         weighted = [(block.values, self._coefficients(block)) for block in self._blocks]
-        for rows in spans(len(linear), PEOPLE_AT_ONCE):
+
+        def fill(rows: slice) -> None:
             for values, coefficients in weighted:
                 linear[rows] += product(values[rows], coefficients)
+
+        by_rows(fill, len(linear))
         return linear
 
     @cached_property
@@ -170,7 +172,7 @@ class Prediction:
             own = inputs.take(rows).at_ages(ages[rows])
             return self.method.predict(Terms(own, standards)).risk
 
-        return np.concatenate(parallel_map(piece, spans(len(inputs), PEOPLE_AT_ONCE)))
+        return np.concatenate(by_rows(piece, len(inputs)))
 
     @property
     def ageless(self) -> Floats:

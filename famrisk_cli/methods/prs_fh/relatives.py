@@ -14,12 +14,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from famrisk_cli.data.arrays import Floats, Integers
+from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.family_history import MAX_SIBLINGS
 from famrisk_cli.methods.prs_fh.inputs import RiskSample
 from famrisk_cli.methods.prs_fh.liability import Resemblance, affected_siblings
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.conditioning import AT_LEAST_ONE
+from famrisk_cli.stats.rows import cell_totals
 
 # The paper caps pseudo-heritability at 1.8. An estimate that ends at MIN_RHO is 0.
 MIN_RHO, MAX_RHO = 0.001, 0.9
@@ -131,8 +132,13 @@ def _tally(
         ages = AgeBands(np.zeros(len(known), np.int8), np.ones((1, 1)), np.array([threshold]))
     known &= ages.bands >= 0
     base = min(int(np.max(relatives, where=known, initial=0)), MAX_SIBLINGS) + 2
-    answer = ((ages.bands * float(base) + relatives) * base + affected + 1) * 2 + cohort.status
-    people = np.bincount(answer[known].astype(np.intp), minlength=2 * len(ages.design) * base**2)
+    bands = ages.bands
+
+    def answers(rows: slice) -> tuple[Floats, Flags]:
+        answer = (bands[rows] * float(base) + relatives[rows]) * base + affected[rows] + 1
+        return np.fmax(answer * 2 + cohort.status[rows], 0) * known[rows], known[rows]
+
+    people = cell_totals(answers, len(known), 2 * len(ages.design) * base**2)
     given = np.flatnonzero(people.reshape(-1, 2).any(axis=1))
     band, number, ill = given // base**2, given // base % base, given % base - 1
     return _Tally(
@@ -167,7 +173,12 @@ def estimate_resemblance(
     # The prevalence is the mean over the population's ages.
     shares: Floats = np.ones(1)
     if ages:
-        totals = np.bincount(ages.bands + 1, cohort.weights * (relatives > 0), len(thresholds) + 1)
+        bands, weights = ages.bands, cohort.weights
+        totals = cell_totals(
+            lambda rows: (bands[rows] + 1, weights[rows] * (relatives[rows] > 0)),
+            len(bands),
+            len(thresholds) + 1,
+        )
         shares = totals[1:] / totals[1:].sum()
     errors = np.full(2, np.nan)
     if MIN_RHO < rho < MAX_RHO and np.linalg.eigvalsh(information)[0] > 1e-6:
