@@ -17,7 +17,7 @@ def add_values(places: Integers, values: Floats, sums: Floats) -> None:
 
 
 @kernel
-def add_products(places: Integers, weights: Floats, values: Floats, sums: Floats) -> None:
+def add_weighted(places: Integers, weights: Floats, values: Floats, sums: Floats) -> None:
     """`sums[places] += weights * values`, where places repeat."""
     for person in range(len(places)):
         sums[np.uint64(places[person])] += weights[person] * values[person]

@@ -12,7 +12,7 @@ import numpy as np
 from famrisk_cli.data.arrays import Flags, Floats, Integers
 from famrisk_cli.data.caching import cached_property
 from famrisk_cli.errors import ConvergenceError
-from famrisk_cli.kernels.survival import add_products, add_values
+from famrisk_cli.kernels.survival import add_values, add_weighted
 from famrisk_cli.resources import parallel_map
 from famrisk_cli.stats.columns import add_product, weighted_sums
 from famrisk_cli.stats.logistic import PRIOR_SD, independent_columns, inverse_of
@@ -59,7 +59,7 @@ class RiskSets:
             if values is None:
                 add_values(places, weights, sums)
             else:
-                add_products(places, weights, values, sums)
+                add_weighted(places, weights, values, sums)
             return sums
 
         leaving = by(self.stop) if self.first is None else by(self.stop) - by(self.first)

@@ -7,8 +7,10 @@ from scipy.special import ndtr, ndtri
 
 from benchmarks.known_risks import Liability
 from famrisk_cli.data.outcomes import TimeToEvent
+from famrisk_cli.kernels.survival import place_in_bins
 from famrisk_cli.methods.association.scan import Associations, minus_log10_p
 from famrisk_cli.methods.association.skewed import allowing_for_skew
+from famrisk_cli.methods.cox.fading import BIN, BINS, FARTHEST
 from famrisk_cli.methods.cox.fitting import AGEING, CoxStudy
 from famrisk_cli.methods.cox.hazards import AbsoluteRisk, Baseline, Clock, Hazard
 from famrisk_cli.methods.cox.liability import expected_liability
@@ -146,3 +148,19 @@ def test_the_old_with_high_scores_get_within_a_fifth_of_their_true_risk(monkeypa
     now, later = ndtr((-ndtri(incidence[[72, 82]]) - effect * 2.4) / sd)
     error, uncentred = np.abs(np.reshape(found, (-1, 2)).mean(axis=0) / (1 - later / now) - 1)
     assert error < min(0.2, uncentred - 0.02)
+
+
+def test_person_years_by_bin_are_each_persons_overlap_with_each_year():
+    random = np.random.default_rng(1)
+    entry, linear, weights = random.uniform(0, 5, 400), random.normal(0, 5, 400), random.random(400)
+    clock = Clock(entry, entry + random.exponential(3, 400))
+    bins, sums = np.empty(400, np.uint8), np.zeros((BINS, 2))
+    place_in_bins(linear, weights, FARTHEST, BIN, bins, sums)
+    clipped = linear.clip(-FARTHEST, FARTHEST)
+    nearest = abs(clipped[:, None] - np.linspace(-FARTHEST, FARTHEST, BINS)).argmin(axis=1)
+    members = np.eye(BINS)[nearest] * weights[:, None]
+    np.testing.assert_allclose(sums, members.T @ np.column_stack([np.ones(400), clipped]))
+    years = np.arange(*clock.span)[:, None]
+    lived = (np.minimum(clock.end, years + 1) - np.maximum(entry, years)).clip(0)
+    np.testing.assert_allclose(clock.exposure(weights, bins), lived @ members, atol=1e-12)
+    np.testing.assert_allclose(clock.exposure(weights), lived @ weights)
