@@ -68,8 +68,8 @@ def contradicting_reference(plan: ScorePlan, observed: Observed, people: int) ->
 
 def contradicted(plan: ScorePlan, observed: Observed, people: int) -> Flags:
     """A/T and C/G terms whose frequency in the cohort is that of the other allele."""
-    flags = _to_verify(plan, people)
-    flags[flags] = _has_other_frequency(plan.terms.take(flags), observed)
+    if (flags := _to_verify(plan, people)).any():
+        flags[flags] = _has_other_frequency(plan.terms.take(flags), observed)
     return flags
 
 

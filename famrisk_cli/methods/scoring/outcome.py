@@ -1,6 +1,7 @@
 """A score's match report, its reference, and any reason to refuse its sums."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class MatchReport:
     def overlap(self) -> float:
         return self.used / max(1, self.used + int(np.count_nonzero(self._missed)))
 
-    @property
+    @cached_property
     def weight_share(self) -> float:
         """The share of the summed absolute weights that is used."""
         terms = self.plan.terms
