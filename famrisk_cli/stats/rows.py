@@ -12,7 +12,7 @@ from famrisk_cli.resources import parallel_map, spans
 Outcome = TypeVar("Outcome")
 
 # Larger pieces leave the cache, and smaller ones make threads queue for the interpreter's lock.
-MAX_ROWS_PER_PIECE = 1 << 15
+MAX_ROWS_PER_PIECE = 1 << 16
 CELLS_PER_PIECE = 400_000
 
 
