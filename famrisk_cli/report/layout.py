@@ -157,9 +157,9 @@ def _draw_legend(drawing: Drawing, series: Sequence[Series], left: float) -> flo
         if y == 0 or x + width > drawing.width + MARGIN:
             x, y = left, y + LINE_HEIGHT
         kind, size = each.kind, min(each.size, 8)
-        sample = Series(kind, [0.5] if kind == "dots" else [0, 1], [0.5], each.colour, size=size)
-        if kind != "dots":
-            sample = replace(sample, y=[1, 1] if kind in ("band", "bars") else [0.5, 0.5])
+        across = [0.5] if kind in ("dots", "bars") else [0, 1]
+        up = [1 if kind in ("band", "bars") else 0.5] * len(across)
+        sample = Series(kind, across, up, each.colour, size=size)
         box = (Scale(Axis(), 0, 1, {}, pixels) for pixels in ((x, x + 18), (y + 1, y - 9)))
         drawing.shapes += _marks(sample, next(box), next(box), sideways=False)
         drawing.texts.append(Text(x + 25, y, name, "start"))
