@@ -250,7 +250,7 @@ def return_memory() -> None:
 
     import pyarrow as pa
 
-    pa.default_memory_pool().release_unused()
+    pa.mimalloc_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

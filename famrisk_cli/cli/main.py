@@ -32,9 +32,10 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 def _spare_address_space() -> None:
-    """glibc's allocator reserves 64 MB for each thread."""
+    """glibc's allocator reserves 64 MB for each thread, and Arrow's 1 GB when it is first used."""
     import ctypes
 
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 2)
 

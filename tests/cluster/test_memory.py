@@ -189,6 +189,18 @@ def test_limits_are_refused_under_a_cap(tmp_path, job, message):
     assert not [name for name in os.listdir(tmp_path) if "out" in name]
 
 
+def test_memory_follows_the_columns_used_and_not_the_file(tmp_path):
+    header = "IID\tstatus\tscore" + "".join(f"\tf{column}" for column in range(5000))
+    unused = "\tNA\t2010-01-01" * 2500
+    with gzip.open(tmp_path / "export.tsv.gz", "wt", compresslevel=1) as file:
+        print(header, file=file)
+        for row in range(15_000):  # 525 MB of text.
+            print(f"p{row}\t{row % 2}\t{row % 7}{unused}", file=file)
+    job = "evaluate --pred export.tsv.gz --pred-cols score --pheno export.tsv.gz --pheno-col status"
+    run = measured(f"{job} --no-plots", "4G", tmp_path)
+    assert run.code == 0 and run.peak < parse_size("320M"), run
+
+
 def test_rows_are_estimated_closely(folder, tmp_path):
     assert estimated_rows(folder / "wide.bim") == pytest.approx(60_000, rel=0.05)
     (tmp_path / "small").write_text("a\r\n\r\nb\r\nc")

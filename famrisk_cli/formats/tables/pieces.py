@@ -18,6 +18,7 @@ from famrisk_cli.errors import InputError
 from famrisk_cli.formats.tables import delimited
 from famrisk_cli.formats.tables.delimited import CHUNK, COMPRESSIONS, Layout, NoRowsError
 from famrisk_cli.formats.tables.rows import (
+    MAX_NARROW,
     Parsed,
     Types,
     count_line_ends,
@@ -31,8 +32,8 @@ DECIMAL_COMMA = re.compile(rb';"?-?(0,\d+|\d+,(\d{1,2}|\d{4,}))"?[;\n]')
 MAX_ROWS = 100_000_000
 MAX_PIECES_AT_ONCE = 16
 MAX_TEXT = (1 << 31) - 1
-# A long table has more than so many chunks, and no more than so many columns.
-LONG_CHUNKS, MAX_NARROW = 4, 64
+# A long table is narrow, and has more than so many chunks.
+LONG_CHUNKS = 4
 # Where few cells are kept, this many threads parse as fast as one reads.
 MAX_SKIMMED = 3
 # Parsing takes up to 12 times the text, and the next batch is sized before this one is parsed.

@@ -25,6 +25,7 @@ from famrisk_cli.messages import some, warn
 from famrisk_cli.resources import require_memory, spans
 
 MAX_LINES_IN_A_ROW = 50
+MAX_NARROW = 64
 BYTES_PER_LINE = 220
 NEWLINE = ord("\n")
 
@@ -60,6 +61,8 @@ def _numbered(columns: int) -> list[str]:
 def _parse(body: Any, layout: Layout, types: Types, quoted: bool) -> Any:
     """An Arrow table, or None if a row or a cell does not fit."""
     named = {str(column): kind for column, kind in types.items()}
+    # In glibc's heap the few cells kept of a wide piece stop its pages from being used again.
+    pool = pa.mimalloc_memory_pool() if len(layout.names) > MAX_NARROW else None
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(body)),
@@ -76,6 +79,7 @@ def _parse(body: Any, layout: Layout, types: Types, quoted: bool) -> Any:
                 strings_can_be_null=True,
                 check_utf8=False,
             ),
+            memory_pool=pool,
         )
     except pa.ArrowInvalid:
         return None
